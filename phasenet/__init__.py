@@ -1,0 +1,7 @@
+"""Learning and testing on bags of samples, with invariance to symmetric noise."""
+
+from phasenet.bags import Bags
+from phasenet.characteristic import ecf
+from phasenet.layers import FourierLayer, PhaseLayer
+
+__all__ = ["Bags", "FourierLayer", "PhaseLayer", "ecf"]

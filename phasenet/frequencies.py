@@ -1,0 +1,33 @@
+"""Drawing frequencies, and choosing their scale from data."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from phasenet.errors import InputError
+
+__all__ = ["gaussian_frequencies", "median_bandwidth"]
+
+
+def gaussian_frequencies(
+    num_frequencies: int, num_features: int, bandwidth: float = 1.0, generator: torch.Generator | None = None
+) -> Tensor:
+    """Draw ω ~ N(0, I / σ²), the spectral measure of the kernel exp(−‖x − y‖² / 2σ²), with σ the ``bandwidth``."""
+    if num_frequencies < 1 or num_features < 1:
+        raise InputError(f"at least one frequency and feature is needed, but got {num_frequencies} and {num_features}")
+    if not 0 < bandwidth < math.inf:
+        raise InputError(f"bandwidth must be positive and finite, but got {bandwidth}")
+    return torch.randn(num_frequencies, num_features, generator=generator) / bandwidth
+
+
+def median_bandwidth(points: Tensor, pairs: int = 8192) -> float:
+    """Return the median heuristic's σ, where σ² is half the median squared distance between two points.
+
+    The median is over a fixed pseudo-random choice of pairs. Tied pairs are left out, so that discrete data gets a
+    positive bandwidth; if all are tied, it is 1.
+    """
+    rows = torch.randint(len(points), (2, pairs), generator=torch.Generator().manual_seed(0))
+    first, second = points.detach()[rows.to(points.device)].cpu().double()
+    squares = (first - second).square().sum(1)
+    return math.sqrt(squares[squares > 0].median() / 2) if squares.any() else 1.0

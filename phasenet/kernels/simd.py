@@ -1,0 +1,125 @@
+"""A float32 vector type for Numba.
+
+Numba's loop vectoriser cannot keep a block of a matrix product in registers, and BLAS brings threads of its own.
+With this type a kernel says what is a vector, and LLVM maps it to the processor at hand. Vectors take ``+``, ``-``
+and ``*`` with each other and with scalars. Arrays are addressed by flat position, without bounds checks.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+__all__ = ["WIDTH", "add_to", "load", "load_pairs", "rint", "store", "zero"]
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+# Two registers: four such vectors are the eight independent chains that keep two FMA units busy.
+WIDTH = 32 if "+avx512f" in _FEATURES else 16 if "+avx" in _FEATURES else 8
+
+_SINGLES = ir.VectorType(ir.FloatType(), WIDTH)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic returns: its signature and its code generator
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{WIDTH}")
+
+
+_vector = _VectorType()
+register_model(_VectorType)(lambda manager, numba_type: models.PrimitiveModel(manager, numba_type, _SINGLES))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: ir.Type) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), pointee.as_pointer())
+
+
+def _pick(builder: Any, source: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(source, source, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), list(lanes)))
+
+
+@intrinsic
+def zero(typing: Any) -> _Typed:
+    """Return a vector of zeros."""
+    return _vector(), lambda *_: ir.Constant(_SINGLES, None)
+
+
+@intrinsic
+def load(typing: Any, array: Any, position: Any) -> _Typed:
+    """Read ``WIDTH`` values of a float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _SINGLES), align=4)
+
+    return _vector(array, types.intp), generate
+
+
+@intrinsic
+def load_pairs(typing: Any, array: Any, position: Any) -> _Typed:
+    """Read ``WIDTH`` pairs of a float32 array, as a vector of first members and a vector of second members."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = ir.VectorType(ir.FloatType(), 2 * WIDTH)
+        both = builder.load(_address(context, builder, signature, args, pairs), align=4)
+        halves = [_pick(builder, both, range(member, 2 * WIDTH, 2)) for member in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_vector, 2)(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, position: Any, value: Any) -> _Typed:
+    """Write a vector to a float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, _SINGLES), align=4)
+
+    return types.none(array, types.intp, _vector), generate
+
+
+@intrinsic
+def add_to(typing: Any, array: Any, position: Any, value: Any) -> _Typed:
+    """Add a vector to a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, _DOUBLES)
+        builder.store(builder.fadd(builder.load(address, align=8), builder.fpext(args[2], _DOUBLES)), address, align=8)
+
+    return types.none(array, types.intp, _vector), generate
+
+
+@intrinsic
+def rint(typing: Any, value: Any) -> _Typed:
+    """Round to the nearest integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_SINGLES, [_SINGLES])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{WIDTH}f32"), args)
+
+    return _vector(_vector), generate
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = []
+        for kind, value in zip(signature.args, args, strict=True):
+            if kind != _vector:
+                scalar = context.cast(builder, value, kind, types.float32)
+                first = builder.insert_element(ir.Constant(_SINGLES, None), scalar, ir.IntType(32)(0))
+                value = _pick(builder, first, [0] * WIDTH)
+            operands.append(value)
+        return getattr(builder, instruction)(*operands, flags=["contract"])  # a product and a sum may fuse
+
+    apply = intrinsic(lambda typing, left, right: (_vector(left, right), generate))
+    overload(operation)(lambda left, right: (lambda left, right: apply(left, right)) if _vector in (left, right) else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

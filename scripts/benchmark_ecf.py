@@ -1,0 +1,110 @@
+"""Time ecf beside eager, blocked eager and compiled PyTorch, on simulated dense and ragged bags.
+
+python scripts/benchmark_ecf.py [--device cuda]
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from timing import print_header, print_row, race
+from torch import Tensor
+
+from phasenet import Bags, ecf
+
+# bags, mean points in a bag, d, m
+SHAPES = {
+    "cpu": [
+        (32, 100, 16, 128), (2000, 100, 1, 512), (3000, 9, 2, 256), (100, 2000, 5, 256), (500, 300, 8, 200),
+        (640, 100, 16, 512), (300, 250, 32, 256), (64, 1000, 64, 512),
+    ],
+    "cuda": [
+        (640, 100, 16, 512), (20000, 200, 1, 512), (200000, 9, 2, 256), (2000, 2000, 5, 256), (20000, 100, 16, 512),
+        (1000, 1000, 64, 512),
+    ],
+}  # fmt: skip
+
+
+def dense(x: Tensor, w: Tensor) -> Tensor:
+    angles = x @ w.T
+    return torch.stack((angles.cos().mean(1), angles.sin().mean(1)), -1)
+
+
+def padded(x: Tensor, weights: Tensor, w: Tensor) -> Tensor:
+    angles = x @ w.T
+    return torch.stack(((angles.cos() * weights).sum(1), (angles.sin() * weights).sum(1)), -1)
+
+
+def packed(x: Tensor, index: Tensor, sizes: Tensor, w: Tensor) -> Tensor:
+    angles = x @ w.T
+    zeros = x.new_zeros(len(sizes), len(w))
+    sums = zeros.index_add(0, index, angles.cos()), zeros.index_add(0, index, angles.sin())
+    return torch.stack(sums, -1) / sizes[:, None, None]
+
+
+def peers(bags: Bags, m: int, ragged: bool) -> dict[str, list[Callable[[Tensor], Tensor]]]:
+    """Return each peer as the functions of ω that compute its blocks of bags. Indexing and padding are not timed."""
+
+    def eager(part: Bags, wrap: Callable = lambda function: function) -> Callable[[Tensor], Tensor]:
+        if ragged:
+            return partial(wrap(packed), part.points, torch.repeat_interleave(part.sizes), part.sizes)
+        return partial(wrap(dense), part.points.view(len(part), -1, part.num_features))
+
+    torch.compiler.reset()
+    found = {"eager": [eager(bags)], "compile": [eager(bags, torch.compile)]}
+    if bags.points.is_cpu:
+        for pairs in (2**18, 2**20):
+            step = max(1, pairs * len(bags) // (len(bags.points) * m))
+            found[f"blocked {pairs}"] = [eager(part) for part in bags.blocks(step)]
+    if ragged:
+        x = torch.nn.utils.rnn.pad_sequence(list(bags), batch_first=True)
+        sizes = bags.sizes[:, None]
+        weights = (torch.arange(x.shape[1], device=x.device) < sizes) / sizes
+        found["compile padded"] = [partial(torch.compile(padded), x, weights[..., None])]
+    return found
+
+
+def run(blocks: list[Callable[[Tensor], Tensor]], w: Tensor, grad: Tensor | None) -> Tensor:
+    """Return φ or, given its gradient, that of ω. A block is differentiated at once, while it is still in cache."""
+    if grad is None:
+        with torch.no_grad():
+            return blocks[0](w) if len(blocks) == 1 else torch.cat([block(w) for block in blocks])
+    w.grad, done = None, 0
+    for block in blocks:
+        out = block(w)
+        out.backward(grad[done : done + len(out)])
+        done += len(out)
+    return w.grad
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=SHAPES, default="cpu")
+    device = parser.parse_args().device
+    print(torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} threads", torch.__version__)
+    columns = ("ms", "best peer", "its ms", "ratio")
+    print_header("bags × points, d, m", "sizes", *(f"{step} {c}" for step in ("forward", "both") for c in columns))
+    rng = np.random.default_rng(0)
+    for count, n, d, m in SHAPES[device]:
+        for ragged in (False, True):
+            sizes = np.full(count, n)
+            if ragged:  # from one point to twice the mean, with the same total
+                spread = rng.integers(0, n, count // 2)
+                sizes = rng.permutation(sizes + np.concatenate([spread, -spread]))
+            bags = Bags.from_sizes(torch.randn(count * n, d, device=device), sizes)
+            w = (torch.randn(m, d, device=device) / d**0.5).requires_grad_()
+            contestants = {"ecf": [partial(ecf, bags)], **peers(bags, m, ragged)}
+            row: list[object] = [f"{count} × {n}, {d}, {m}", "ragged" if ragged else "dense"]
+            for grad in (None, torch.randn(count, m, 2, device=device)):
+                ours, theirs = (run(contestants[name], w, grad) for name in ("ecf", "eager"))
+                assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+                times = race({name: partial(run, blocks, w, grad) for name, blocks in contestants.items()})
+                own, best = times.pop("ecf"), min(times, key=times.__getitem__)
+                row += [own * 1e3, best.split()[0], times[best] * 1e3, times[best] / own]
+            print_row(row)
+
+
+if __name__ == "__main__":
+    main()

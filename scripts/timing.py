@@ -1,0 +1,41 @@
+"""Timing and printing shared by the benchmarks."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+import torch
+
+
+def race(runners: Mapping[str, Callable[[], object]], seconds: float = 0.3, rounds: int = 3) -> dict[str, float]:
+    """Return each runner's median time in seconds. They take turns, so that a busy spell slows all alike."""
+
+    def once(runner: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        runner()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    for runner in runners.values():
+        once(runner)  # compile and warm up
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(rounds):
+        for name, runner in runners.items():
+            deadline = time.perf_counter() + seconds / rounds
+            times[name].append(once(runner))
+            while time.perf_counter() < deadline:
+                times[name].append(once(runner))
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def print_row(cells: Iterable[object]) -> None:
+    """Print a row of a Markdown table."""
+    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    """Start a Markdown table."""
+    print()
+    print_row(names)
+    print_row("---" for _ in names)

@@ -1,0 +1,43 @@
+"""The characteristic function as one would write it down, and a check of a back end against that."""
+
+import torch
+
+from phasenet import Bags
+
+# sizes, d, m: on both sides of every tile, chunk and tensor-core boundary
+AWKWARD = [
+    ([1], 1, 1),
+    ([1, 1, 1], 2, 3),
+    ([5, 1, 64, 65, 3], 3, 33),
+    ([1025, 2, 1024, 2100, 7], 1, 5),
+    ([3, 1021, 2049, 1], 5, 17),
+    ([31, 33, 2], 16, 65),
+    ([9, 70], 17, 31),
+    ([40, 3], 67, 20),
+]
+
+
+def naive_ecf(bags, frequencies):
+    return torch.stack([torch.view_as_real(torch.exp(1j * (bag @ frequencies.T)).mean(0)) for bag in bags])
+
+
+def random_bags(sizes, d, **options):
+    return Bags.from_sizes(torch.randn(sum(sizes), d, **options), sizes)
+
+
+def check_backend(backend, sizes, d, m, device="cpu", dtype=torch.float32):
+    bags = random_bags(sizes, d, dtype=dtype)
+    w, grad = torch.randn(m, d, dtype=dtype) * 3 / d**0.5, torch.randn(len(sizes), m, 2, dtype=dtype)
+    leaves = bags.points.double().requires_grad_(), w.double().requires_grad_()
+    value = naive_ecf(bags.with_points(leaves[0]), leaves[1])
+    expected = value, *torch.autograd.grad(value, leaves, grad.double())
+
+    inputs = [tensor.detach().to(device) for tensor in (bags.points, bags.offsets, w)]
+    found = backend.forward(*inputs), *backend.backward(grad.to(device), *inputs, True, True)
+    tolerance = 1e-5 if dtype == torch.float32 else 1e-12
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.dtype == dtype and ours.is_contiguous()
+        torch.testing.assert_close(ours.cpu().double(), theirs, rtol=0, atol=tolerance * max(1, theirs.abs().max().item()))
+    for wanted in (0, 1):
+        alone = backend.backward(grad.to(device), *inputs, wanted == 0, wanted == 1)
+        assert torch.equal(alone[wanted], found[1 + wanted]) and alone[1 - wanted].shape == (0, d)

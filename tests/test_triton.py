@@ -1,0 +1,51 @@
+"""The GPU kernels, checked without a GPU: their values in Triton's interpreter, and that they build for an H100."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from phasenet import kernels
+
+triton = pytest.importorskip("triton")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="test_ecf.py runs the kernels on the GPU itself")
+def test_values_in_the_interpreter():
+    script = """
+import naive
+from phasenet.kernels import gpu
+for case in naive.AWKWARD:
+    naive.check_backend(gpu, *case)
+print(len(naive.AWKWARD))
+"""
+    environment = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(__file__).parent)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, check=True, stdout=subprocess.PIPE)
+    assert int(done.stdout) > 0
+
+
+def build(kernel, num_warps=4, num_stages=3, **constants):
+    from triton.backends.compiler import GPUTarget
+
+    kinds = {"offsets": "*i64", "m": "i32", "width": "i32"} | dict.fromkeys(["bags", "n", "chunk", "slots", "share"], "i64")
+    signature = {name: "constexpr" if name in constants else kinds.get(name, "*fp32") for name in kernel.arg_names}
+    source = triton.compiler.ASTSource(kernel, signature, constants)
+    return triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": num_warps, "num_stages": num_stages})
+
+
+@pytest.mark.parametrize("d", [1, 16, 100])
+def test_kernels_build_for_sm_90(d):
+    from phasenet.kernels import gpu
+
+    for name, kernel in ("forward", gpu._forward), ("frequencies", gpu._frequency_gradient), ("points", gpu._point_gradient):
+        built = build(kernel, **gpu.tiles(name, d))
+        assert built.asm["cubin"] and "sin.approx" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
+    assert build(gpu._add_later_chunks, BLOCK=64).asm["cubin"]
+
+
+def test_pytorch_serves_where_triton_cannot():
+    with pytest.warns(UserWarning, match="Triton cannot run"):
+        assert kernels.select(torch.device("cuda", 99), torch.float32, 3) is kernels.reference
