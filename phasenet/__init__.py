@@ -3,5 +3,6 @@
 from phasenet.bags import Bags
 from phasenet.characteristic import ecf
 from phasenet.layers import FourierLayer, PhaseLayer
+from phasenet.models import load
 
-__all__ = ["Bags", "FourierLayer", "PhaseLayer", "ecf"]
+__all__ = ["Bags", "FourierLayer", "PhaseLayer", "ecf", "load"]

@@ -13,7 +13,9 @@ from torch import Tensor
 
 from phasenet.errors import InputError
 
-__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats"]
+__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "runs"]
+
+BLOCK_VALUES = 2**21  # points × features in a block of bags: 16 MB as float64
 
 
 def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
@@ -200,9 +202,11 @@ class Bags:
         """Repeat each bag's row of ``(B, ...)`` values for each of its points, giving ``(N, ...)``."""
         return values.repeat_interleave(self.sizes, dim=0, output_size=self.points.shape[0])
 
-    def blocks(self, max_bags: int) -> Iterator[Bags]:
-        """Yield consecutive views of at most ``max_bags`` bags."""
-        return (self[first : first + max_bags] for first in range(0, len(self), max_bags))
+    def blocks(self, max_bags: int = 4096, index: NDArray[np.int64] | None = None) -> Iterator[Bags]:
+        """Yield the bags, or those in ``index``, in order and a few at a time, so that working memory is bounded."""
+        sizes = np.diff(self.host_offsets)
+        for part in runs(sizes if index is None else sizes[index], max_bags, BLOCK_VALUES // self.num_features):
+            yield self[part if index is None else index[part]]
 
     @classmethod
     def _from_host(cls, points: Tensor, offsets: NDArray[np.int64]) -> Bags:
@@ -229,6 +233,16 @@ def as_bags(bags: BagsLike) -> Bags:
     if isinstance(bags, Tensor) or (isinstance(bags, np.ndarray) and bags.dtype != object):
         return Bags.from_dense(bags)
     return Bags.from_list(bags)
+
+
+def runs(sizes: NDArray[np.int64], max_count: int, max_total: int) -> Iterator[slice]:
+    """Cut items into consecutive runs within both limits. An item above ``max_total`` is a run of its own."""
+    bounds, first = _offsets(sizes), 0
+    while first < len(sizes):
+        fitting = int(bounds.searchsorted(bounds[first] + max_total, "right")) - 1
+        last = max(first + 1, min(first + max_count, fitting))
+        yield slice(first, last)
+        first = last
 
 
 def _matrix(values: Tensor | ArrayLike, what: str) -> Tensor:

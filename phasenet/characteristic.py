@@ -55,7 +55,12 @@ def _backward(
 ) -> tuple[Tensor, Tensor]:
     backend = kernels.select(points.device, points.dtype, points.shape[1])
     return backend.backward(
-        grad.contiguous(), points.contiguous(), offsets.contiguous(), frequencies.contiguous(), for_points, for_frequencies
+        grad.contiguous(),
+        points.contiguous(),
+        offsets.contiguous(),
+        frequencies.contiguous(),
+        for_points,
+        for_frequencies,
     )
 
 
@@ -67,7 +72,9 @@ def _backward_shapes(
     grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
 ) -> tuple[Tensor, Tensor]:
     n, d = points.shape
-    return points.new_empty(n if for_points else 0, d), points.new_empty(frequencies.shape[0] if for_frequencies else 0, d)
+    return points.new_empty(n if for_points else 0, d), points.new_empty(
+        frequencies.shape[0] if for_frequencies else 0, d
+    )
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:

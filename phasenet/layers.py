@@ -68,6 +68,11 @@ class FourierLayer(nn.Module):
         layer = cls(bags.num_features, num_frequencies, bandwidth, learnable=learnable, generator=generator)
         return layer.to(bags.device)
 
+    @torch.no_grad()
+    def reset_parameters(self, bandwidth: float = 1.0, generator: torch.Generator | None = None) -> None:
+        """Draw the frequencies anew."""
+        self.frequencies.copy_(gaussian_frequencies(self.num_frequencies, self.in_features, bandwidth, generator))
+
     def characteristic(self, bags: BagsLike) -> Tensor:
         """Return φ at this layer's frequencies, shape ``(B, m, 2)``, in their precision or at least float32."""
         return ecf(as_bags(bags).to(torch.promote_types(self.frequencies.dtype, torch.float32)), self.frequencies)

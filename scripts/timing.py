@@ -31,7 +31,9 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 0.3, roun
 
 def print_row(cells: Iterable[object]) -> None:
     """Print a row of a Markdown table."""
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def print_header(*names: str) -> None:

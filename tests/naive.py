@@ -37,7 +37,9 @@ def check_backend(backend, sizes, d, m, device="cpu", dtype=torch.float32):
     tolerance = 1e-5 if dtype == torch.float32 else 1e-12
     for ours, theirs in zip(found, expected, strict=True):
         assert ours.dtype == dtype and ours.is_contiguous()
-        torch.testing.assert_close(ours.cpu().double(), theirs, rtol=0, atol=tolerance * max(1, theirs.abs().max().item()))
+        torch.testing.assert_close(
+            ours.cpu().double(), theirs, rtol=0, atol=tolerance * max(1, theirs.abs().max().item())
+        )
     for wanted in (0, 1):
         alone = backend.backward(grad.to(device), *inputs, wanted == 0, wanted == 1)
         assert torch.equal(alone[wanted], found[1 + wanted]) and alone[1 - wanted].shape == (0, d)

@@ -30,7 +30,9 @@ print(len(naive.AWKWARD))
 def build(kernel, num_warps=4, num_stages=3, **constants):
     from triton.backends.compiler import GPUTarget
 
-    kinds = {"offsets": "*i64", "m": "i32", "width": "i32"} | dict.fromkeys(["bags", "n", "chunk", "slots", "share"], "i64")
+    kinds = {"offsets": "*i64", "m": "i32", "width": "i32"} | dict.fromkeys(
+        ["bags", "n", "chunk", "slots", "share"], "i64"
+    )
     signature = {name: "constexpr" if name in constants else kinds.get(name, "*fp32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants)
     return triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": num_warps, "num_stages": num_stages})
@@ -40,7 +42,11 @@ def build(kernel, num_warps=4, num_stages=3, **constants):
 def test_kernels_build_for_sm_90(d):
     from phasenet.kernels import gpu
 
-    for name, kernel in ("forward", gpu._forward), ("frequencies", gpu._frequency_gradient), ("points", gpu._point_gradient):
+    for name, kernel in (
+        ("forward", gpu._forward),
+        ("frequencies", gpu._frequency_gradient),
+        ("points", gpu._point_gradient),
+    ):
         built = build(kernel, **gpu.tiles(name, d))
         assert built.asm["cubin"] and "sin.approx" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
     assert build(gpu._add_later_chunks, BLOCK=64).asm["cubin"]

@@ -22,7 +22,13 @@ class Backend(Protocol):
         """Return each bag's mean cosine and sine, shape ``(B, m, 2)``."""
 
     def backward(
-        self, grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
+        self,
+        grad: Tensor,
+        points: Tensor,
+        offsets: Tensor,
+        frequencies: Tensor,
+        for_points: bool,
+        for_frequencies: bool,
     ) -> tuple[Tensor, Tensor]:
         """Return the gradients of the points and the frequencies; one that is not asked for has no rows."""
 

@@ -37,7 +37,9 @@ def _cos_sin(turns: Any) -> tuple[Any, Any]:
     r = turns - rint(turns)
     q = r * r
     cos = 1.0 + q * (-19.7390496 + q * (64.9302791 + q * (-85.2868525 + q * (58.8525493 + q * -21.1626016))))
-    sin = r * (6.28318282 + q * (-41.3414214 + q * (81.5961839 + q * (-76.5801006 + q * (41.2053954 + q * -12.2712631)))))
+    sin = r * (
+        6.28318282 + q * (-41.3414214 + q * (81.5961839 + q * (-76.5801006 + q * (41.2053954 + q * -12.2712631))))
+    )
     return cos, sin
 
 
@@ -80,7 +82,9 @@ def _pack(matrix: Array, factor: float, depth: int) -> Array:
 
 
 @_kernel
-def _forward(x: Array, d: int, offsets: Array, turns: Array, chunk: int, low: int, high: int, out: Array, spare: Array) -> None:
+def _forward(
+    x: Array, d: int, offsets: Array, turns: Array, chunk: int, low: int, high: int, out: Array, spare: Array
+) -> None:
     """Compute the chunks that start in rows ``low`` to ``high``; ``out`` and ``spare`` have 2m columns."""
     m = out.shape[1] // 2
     blocks = -(-m // WIDTH)
@@ -191,7 +195,12 @@ def backward(
     blocks = -(-m // WIDTH)
     if m % WIDTH:
         grad = torch.nn.functional.pad(grad, (0, 0, 0, -m % WIDTH))
-    g, x, bounds, omega = grad.numpy(force=True), points.numpy(force=True).ravel(), offsets.numpy(), frequencies.numpy(force=True)
+    g, x, bounds, omega = (
+        grad.numpy(force=True),
+        points.numpy(force=True).ravel(),
+        offsets.numpy(),
+        frequencies.numpy(force=True),
+    )
     turns = _pack(omega, 1 / math.tau, d)
     w = _pack(np.ascontiguousarray(omega.T), 1.0, blocks * WIDTH) if for_points else turns
     cuts = _cuts(n, m, d, most=min(64, max(8, 2**20 // (m * d))))  # each task has its own copy of dw

@@ -117,7 +117,9 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
         return getattr(builder, instruction)(*operands, flags=["contract"])  # a product and a sum may fuse
 
     apply = intrinsic(lambda typing, left, right: (_vector(left, right), generate))
-    overload(operation)(lambda left, right: (lambda left, right: apply(left, right)) if _vector in (left, right) else None)
+    overload(operation)(
+        lambda left, right: (lambda left, right: apply(left, right)) if _vector in (left, right) else None
+    )
 
 
 _define(operator.add, "fadd")

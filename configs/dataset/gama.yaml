@@ -1,0 +1,6 @@
+# 3,056 observed galaxy groups, embedded in the package. data/gama_groups/README.md has the columns and the credit.
+defaults: [/splitting@_here_, _self_]
+name: gama
+target: log_mass # or log_luminosity, or a list of both
+features: [v_los, radius]
+absolute: [v_los]

@@ -1,0 +1,3 @@
+# Laplace noise.
+defaults: [gaussian, _self_]
+family: laplace

@@ -1,0 +1,3 @@
+# Score the clean test bags only.
+defaults: [gaussian, _self_]
+levels: []

@@ -1,0 +1,57 @@
+"""What the commands share: Hydra, logging, and errors without a traceback."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import hydra
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from phasenet.errors import InputError, PhasenetError
+from phasenet.files import CONFIGS
+from phasenet.options import defaults
+
+__all__ = ["plain", "reporting_errors", "run"]
+
+# Hydra makes the run's folder before the job starts. A resumed run has one already.
+OmegaConf.register_new_resolver("run_folder", lambda resume, new: new if resume is None else ".", replace=True)
+
+
+def plain(config: DictConfig, name: str) -> dict[str, Any]:
+    """Return a command's settings as plain values, having refused any that it does not know."""
+    try:
+        values: Any = OmegaConf.to_container(config, resolve=True)
+    except OmegaConfBaseException as error:
+        raise InputError(str(error).splitlines()[0]) from None
+    known = {*defaults(name), *defaults("reading"), "dataset", "model", "noise", "trainer"}
+    for option in values.keys() - known:
+        raise InputError(f"unknown option {option}: add --help to see the options")
+    return values
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Show the package's log, and end the process with a one-paragraph message if the user has something to mend."""
+    logger, handler = logging.getLogger("phasenet"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    except (PhasenetError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        sys.exit(130)
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True
+
+
+def run(name: str, task: Callable[[DictConfig], Any]) -> None:
+    """Call a task with ``configs/<name>.yaml`` and the command line's changes to it."""
+    hydra.main(str(CONFIGS), name, version_base="1.3")(task)()

@@ -1,0 +1,7 @@
+"""Built-in, simulated and users' own data sets, and how they are split."""
+
+from phasenet.datasets.catalogue import load_dataset, load_split
+from phasenet.datasets.dataset import Dataset, Subset
+from phasenet.datasets.splits import Split
+
+__all__ = ["Dataset", "Split", "Subset", "load_dataset", "load_split"]

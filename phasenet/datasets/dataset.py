@@ -1,0 +1,100 @@
+"""Labelled bags, and selections of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from phasenet.bags import BLOCK_VALUES, Bags
+from phasenet.schema import Schema
+
+__all__ = ["Dataset", "Subset"]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Bags in raw units with their labels.
+
+    Attributes:
+        targets: Shape ``(B, T)``.
+        ids: Each bag's name, as its source writes it.
+        groups: A number for each bag. Bags that share one are never split up.
+        assigned: For each bag "train", "validation" or "test", where the source gives a split.
+        note: The data's credit, and what else whoever reads a result should know.
+    """
+
+    name: str
+    schema: Schema
+    bags: Bags
+    targets: NDArray[np.float64]
+    ids: list[str]
+    groups: NDArray[np.int64] | None = None
+    assigned: NDArray[np.str_] | None = None
+    simulated: bool = False
+    note: str = ""
+
+    @property
+    def title(self) -> str:
+        """The name to show, which says so if the data is simulated."""
+        return f"{self.name} (simulated)" if self.simulated else self.name
+
+    def everything(self) -> "Subset":
+        """Select all the bags."""
+        return Subset(self, np.arange(len(self.bags)))
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some of a data set's bags. Points are copied only a block at a time, so the whole may exceed memory."""
+
+    dataset: Dataset
+    index: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, key: slice | NDArray[np.int64] | NDArray[np.bool_]) -> "Subset":
+        return Subset(self.dataset, self.index[key])
+
+    def __add__(self, other: "Subset") -> "Subset":
+        return Subset(self.dataset, np.concatenate([self.index, other.index]))
+
+    @cached_property
+    def targets(self) -> NDArray[np.float64]:
+        return self.dataset.targets[self.index]
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.diff(self.dataset.bags.host_offsets)[self.index]
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.dataset.ids[i] for i in self.index]
+
+    def gather(self) -> Bags:
+        """Copy all the selected bags."""
+        return self.dataset.bags[self.index]
+
+    def blocks(self) -> Iterator[Bags]:
+        """Copy the selected bags a few at a time."""
+        return self.dataset.bags.blocks(index=self.index)
+
+    def sample_bags(self, count: int = 1024) -> Bags:
+        """Return up to ``count`` of the bags, and no more than fit in a block; always the same ones."""
+        return next(self.dataset.bags.blocks(count, np.random.default_rng(0).permutation(self.index)))
+
+    def sample_points(self) -> Tensor:
+        """Return all the points or, if there are many, a uniform sample of them; always the same one."""
+        bags, ends = self.dataset.bags, self.sizes.cumsum()
+        count = min(32_768, BLOCK_VALUES // bags.num_features)
+        rows = (
+            np.arange(ends[-1])
+            if ends[-1] <= count
+            else np.sort(np.random.default_rng(0).integers(ends[-1], size=count))
+        )
+        rows += np.repeat(bags.host_offsets[self.index + 1] - ends, np.diff(rows.searchsorted(ends), prepend=0))
+        return bags.points[torch.from_numpy(rows).to(bags.device)]

@@ -1,0 +1,62 @@
+"""From users' units to a model's."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from phasenet.bags import Bags
+
+__all__ = ["InputScaler", "robust_moments"]
+
+LIMIT = 1e6  # standard deviations; float32 has no angle left beyond it, and clamping rules out overflow
+
+
+def robust_moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return each column's mean and standard deviation, with wild values pulled in so that they set neither.
+
+    A value is wild if it lies outside the central 98% by more than three times that range's width. A column that is
+    constant, up to rounding, has deviation 0.
+    """
+    low, high = np.quantile(values, [0.01, 0.99], axis=0, method="nearest")
+    reach = np.where(high > low, 3 * (high - low), np.inf)  # a rare flag has no central range, and is not wild
+    tame = values.clip(low - reach, high + reach) - low
+    spread = tame.std(0)
+    return low + tame.mean(0), np.where(spread > 1e-15 * np.abs(low), spread, 0.0)
+
+
+class InputScaler(nn.Module):
+    """Takes absolute values where asked, then centres and scales in float64, and returns float32.
+
+    A feature that was constant in training is ignored.
+    """
+
+    absolute: Tensor
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, absolute: list[bool]) -> None:
+        super().__init__()
+        self.folds = any(absolute)
+        self.register_buffer("absolute", torch.tensor(absolute), persistent=False)
+        self.register_buffer("centre", torch.zeros(len(absolute), dtype=torch.float64))
+        self.register_buffer("gain", torch.ones(len(absolute), dtype=torch.float64))
+
+    def fold(self, points: Tensor) -> Tensor:
+        """Take the absolute value of the features that need it."""
+        return torch.where(self.absolute, points.abs(), points) if self.folds else points
+
+    def fit(self, points: Tensor) -> None:
+        """Learn the scaling from training points."""
+        centre, spread = robust_moments(self.fold(points.to(self.centre)).numpy(force=True))
+        self.centre.copy_(torch.from_numpy(centre))
+        self.gain.copy_(torch.from_numpy(1 / np.where(spread > 0, spread, np.inf)))
+
+    def standardise(self, points: Tensor) -> Tensor:
+        """Return raw points as the core takes them, on this module's device."""
+        points = self.fold(points.to(self.centre.device))
+        return (points - self.centre).mul_(self.gain).float().clamp_(-LIMIT, LIMIT)
+
+    def forward(self, bags: Bags) -> Bags:
+        bags = bags.to(self.centre.device)
+        return bags.with_points(self.standardise(bags.points))

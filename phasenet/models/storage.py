@@ -1,0 +1,68 @@
+"""The file ``model.pt``: tensors and plain values, so that loading it runs no code."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from phasenet.errors import InputError
+from phasenet.files import atomic
+from phasenet.models.model import BagModel
+from phasenet.models.settings import MODELS
+from phasenet.schema import Schema
+
+__all__ = ["FORMAT_VERSION", "load", "read_plain", "save"]
+
+FORMAT, FORMAT_VERSION = "phasenet.model", 1
+
+
+def save(model: BagModel, path: str | Path) -> None:
+    """Write a model, atomically."""
+    content = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "settings": model.settings.plain(),
+        "schema": model.schema.plain(),
+        "origin": model.origin,
+        "state": {name: tensor.cpu() for name, tensor in model.state_dict().items()},
+    }
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        torch.save(content, file)
+
+
+def read_plain(path: Path) -> Any:
+    """Read a torch file that may hold only tensors and plain values."""
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # the kind depends on where the bytes go wrong, and torch's advice is to load unsafely
+            raise InputError(f"{path} was not written by phasenet, or it is truncated or damaged") from None
+
+
+def load(path: str | Path, device: str | torch.device = "cpu") -> BagModel:
+    """Load ``model.pt``, given its path or its run's folder. Needs neither Hydra nor the training data."""
+    path = Path(path).expanduser()
+    path = path / "model.pt" if path.is_dir() else path
+    content = read_plain(path)
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{path} is not a phasenet model: use the model.pt in a run's folder")
+    try:
+        if content["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"it has format {content['version']}, and this phasenet reads up to {FORMAT_VERSION}: upgrade"
+            )
+        if content["settings"]["name"] not in MODELS:
+            raise InputError(f"this phasenet has no model {content['settings']['name']!r}: upgrade")
+        model = BagModel(
+            MODELS[content["settings"]["name"]].parse(content["settings"]), Schema.parse(content["schema"])
+        )
+        model.load_state_dict(content["state"])
+        model.origin = dict(content["origin"])
+    except InputError as error:
+        raise InputError(f"{path} cannot be loaded: {error}") from None
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {type(error).__name__}: {error}") from None
+    return model.to(device).eval()

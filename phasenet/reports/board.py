@@ -1,0 +1,44 @@
+"""A finished run's summaries for TensorBoard."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+from phasenet.training.scoring import Assessment
+
+__all__ = ["flatten", "log_results"]
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield nested settings under the dotted names that a command line uses."""
+    for name, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def log_results(folder: Path, result: Assessment, config: Mapping[str, Any], figures: Mapping[str, Figure]) -> None:
+    """Log the final scores, the figures, and the settings for the hparams tab."""
+    metrics = result.metrics
+    scores = {f"test/{name}": metrics["test"][name] for name in ("rmse", "mae", "r2")}
+    scores |= {
+        "test/mean_predictor_rmse": metrics["mean_predictor"]["rmse"],
+        "validation/final_rmse": metrics["validation"]["rmse"],
+    }
+    settings = {name: value if isinstance(value, int | float | str) else str(value) for name, value in flatten(config)}
+    settings = {name: value for name, value in settings.items() if name.startswith(("model.", "seed", "trainer.max"))}
+    with SummaryWriter(folder) as board:
+        # Without the experiment's own summary, TensorBoard builds its columns from all the runs, not just from one.
+        _, *session = hparams({"dataset": result.test.dataset.title, **settings}, {})
+        for summary in session:
+            board._get_file_writer().add_summary(summary)
+        for name, value in scores.items():
+            if value is not None:
+                board.add_scalar(name, value)
+        for name, figure in figures.items():
+            board.add_figure(name, figure, close=False)

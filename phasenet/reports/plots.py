@@ -1,0 +1,59 @@
+"""Figures of a model's results. They use no global state, so drawing them leaves a user's own plots alone."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from phasenet.training.scoring import Assessment
+
+__all__ = ["error_against_noise", "label", "new_figure", "predicted_against_true"]
+
+MOST_POINTS = 5000  # in a scatter plot
+MOST_TARGETS = 4
+
+
+def new_figure(panels: int = 1, size: tuple[float, float] = (4.8, 3.8)) -> tuple[Figure, list[Axes]]:
+    """Return a figure with a row of panels."""
+    figure = Figure((size[0] * panels, size[1]), layout="constrained")
+    axes = list(figure.subplots(1, panels, squeeze=False)[0])
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def label(panel: Axes, title: str, x: str, y: str) -> None:
+    """Name a panel and its axes. Users' names are not read as formulas."""
+    panel.set_title(title, parse_math=False, fontsize=11)
+    panel.set_xlabel(x, parse_math=False)
+    panel.set_ylabel(y, parse_math=False)
+
+
+def predicted_against_true(result: Assessment) -> Figure:
+    """Plot each target's test predictions against its true values."""
+    names = result.model.schema.targets[:MOST_TARGETS]
+    figure, axes = new_figure(len(names))
+    shown = np.random.default_rng(0).permutation(len(result.test))[:MOST_POINTS]
+    for panel, name, true, predicted in zip(
+        axes, names, result.test.targets[shown].T, result.predictions[shown].T, strict=False
+    ):
+        panel.scatter(true, predicted, s=9, alpha=0.5, linewidths=0)
+        panel.axline((true[0], true[0]), slope=1, color="0.4", linewidth=1)
+        label(panel, f"{result.metrics['model']} on {result.test.dataset.title}", f"true {name}", f"predicted {name}")
+    return figure
+
+
+def error_against_noise(metrics: dict[str, Any], title: str) -> Figure:
+    """Plot test RMSE against the noise level, with its 5th to 95th percentile band."""
+    figure, (panel,) = new_figure()
+    clean = dict.fromkeys(("rmse", "p05", "p95"), metrics["test"]["rmse"]) | {"level": 0}
+    rows = sorted([clean, *metrics["noise"]], key=lambda row: row["level"])
+    level, rmse, low, high = ([row[key] for row in rows] for key in ("level", "rmse", "p05", "p95"))
+    panel.plot(level, rmse, marker="o", markersize=4, label=metrics["model"])
+    panel.fill_between(level, low, high, alpha=0.25, linewidth=0, label="5th to 95th percentile")
+    panel.axhline(metrics["mean_predictor"]["rmse"], color="0.4", linestyle="--", linewidth=1, label="mean predictor")
+    panel.set_ylim(bottom=0)
+    panel.legend(frameon=False)
+    label(panel, f"{metrics['noise_family']} noise on {title}", "noise level (ratio of variances)", "test RMSE")
+    return figure

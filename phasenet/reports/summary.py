@@ -1,0 +1,54 @@
+"""The short table that ends a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from phasenet.training.scoring import Assessment
+
+__all__ = ["aligned", "score_rows", "summary", "verdict"]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out rows of text as a table whose first column is flush left and whose others are flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        row[0].ljust(widths[0]) + "".join(c.rjust(w + 3) for c, w in zip(row[1:], widths[1:], strict=True))
+        for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
+    """Return a header and a row each for the mean predictor, the model, and every noise level."""
+
+    def row(name: str, scores: dict[str, Any]) -> list[str]:
+        return [
+            name,
+            f"{scores['rmse']:#.4g}",
+            f"{scores['mae']:#.4g}",
+            "" if scores["r2"] is None else f"{scores['r2']:.3f}",
+            "",
+        ]
+
+    rows = [["", "RMSE", "MAE", "R²", "5th to 95th" if metrics["noise"] else ""]]
+    for name, scores in ("mean predictor", metrics["mean_predictor"]), (metrics["model"], metrics["test"]):
+        rows += [row(name, scores), *(row(f"  {target}", own) for target, own in scores.get("targets", {}).items())]
+    for noisy in metrics["noise"]:
+        name = f"  + {metrics['noise_family']} noise, level {noisy['level']:g}"
+        rows.append([name, f"{noisy['rmse']:#.4g}", "", "", f"{noisy['p05']:#.4g} to {noisy['p95']:#.4g}"])
+    return rows
+
+
+def verdict(metrics: dict[str, Any]) -> str:
+    """Say how the model compares with predicting the mean."""
+    own, mean = metrics["test"]["rmse"], metrics["mean_predictor"]["rmse"]
+    if own >= mean:
+        return "The model did not beat the mean predictor on the test bags. Do not rely on it."
+    return f"The model's test RMSE is {own / mean:.2f} of the mean predictor's."
+
+
+def summary(result: Assessment) -> str:
+    """Return the text that a command prints."""
+    dataset = result.test.dataset
+    heading = f"{dataset.title}: {', '.join(result.model.schema.targets)} of {len(result.test)} test bags"
+    return "\n".join(["", heading, aligned(score_rows(result.metrics)), "", verdict(result.metrics), dataset.note])

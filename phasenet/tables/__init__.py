@@ -1,0 +1,7 @@
+"""Users' tables: the one reader behind every command, and the writer of results."""
+
+from phasenet.tables.reader import Columns, Table, read_table
+from phasenet.tables.sheet import ReadOptions
+from phasenet.tables.writer import write_table
+
+__all__ = ["Columns", "ReadOptions", "Table", "read_table", "write_table"]

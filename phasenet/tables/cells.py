@@ -1,0 +1,130 @@
+"""Turning a column's cells into numbers or into codes for names."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from phasenet.errors import InputError
+from phasenet.tables.sheet import ReadOptions
+
+__all__ = ["Names", "Numbers"]
+
+Place = Callable[[int], str]  # says where a column's i-th cell is, for a message
+
+LARGEST = 1e30  # fill values such as netCDF's 9.97e36 lie beyond it
+_MARKS = {"point": ".", "comma": ","}
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    return cells.cast(pa.string()) if pa.types.is_string_view(cells.type) else cells
+
+
+def _first(flags: pa.BooleanArray) -> int:
+    return pc.index(flags, True).as_py()
+
+
+class Numbers:
+    """Reads a table's numeric columns, with NaN for a missing value. Call :meth:`finish` after the last batch."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.marks: dict[str, str] = {}  # a cell that shows each decimal mark
+        self.sure_of_comma = False
+
+    def read(self, cells: pa.Array, place: Place) -> NDArray[np.float64]:
+        cells = _plain(cells)
+        kind = cells.type
+        if _is_text(cells):
+            cells = self._parse(cells, place)
+        elif not (
+            pa.types.is_floating(kind)
+            or pa.types.is_integer(kind)
+            or pa.types.is_decimal(kind)
+            or kind in (pa.bool_(), pa.null())
+        ):
+            raise InputError(f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out")
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if self.options.missing:  # a fill value was rounded to its column's precision when it was stored
+            stored = np.float32 if kind == pa.float32() else np.float64
+            with np.errstate(over="ignore"):
+                values = np.where(np.isin(values, np.array(self.options.missing, stored)), np.nan, values)
+        if not (values.min() > -LARGEST and values.max() < LARGEST) and (wild := np.abs(values) >= LARGEST).any():
+            at = int(wild.argmax())
+            advice = (
+                f"if it is a fill value, set the option missing=[{float(values[at])!r}]; if it is real, change its unit"
+            )
+            raise InputError(
+                f"{place(at)} is {values[at]:g}: {advice if np.isfinite(values[at]) else 'mend or empty the cell'}"
+            )
+        return values
+
+    def finish(self) -> None:
+        """Refuse a file whose decimal mark is unclear."""
+        advice = "set the option decimal=comma or decimal=point"
+        if len(self.marks) == 2:
+            raise InputError(f"{self.marks[',']}, but {self.marks['.']}: write all numbers alike, or {advice}")
+        if "," in self.marks and not self.sure_of_comma:
+            raise InputError(f"{self.marks[',']}, where the comma could mark decimals or thousands: {advice}")
+
+    def _parse(self, cells: pa.Array, place: Place) -> pa.Array:
+        if self.options.decimal is None:
+            self._note(".", cells, place)
+        if self.options.decimal != "comma":
+            try:
+                return cells.cast(pa.float64())
+            except pa.ArrowInvalid:
+                pass
+        text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
+        if self.options.decimal is None:
+            self._note(",", cells, place)
+            unlike_thousands = pc.invert(pc.match_substring_regex(text, r"^[+-]?[1-9]\d{0,2},\d{3}$"))
+            self.sure_of_comma |= _first(pc.and_(pc.match_substring(text, ","), unlike_thousands)) >= 0
+        else:
+            mark = _MARKS[self.options.decimal]
+            thousands = "[" + ".,".replace(mark, "") + " \u00a0\u202f]"
+            grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?$")
+            text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
+            text = pc.replace_substring_regex(text, thousands, "?")  # any other use of the wrong mark is an error
+        text = pc.replace_substring(text, ",", ".")
+        text = pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING), None, text)
+        if (at := _first(pc.invert(pc.match_substring_regex(text, _NUMBER)))) >= 0:
+            cell = cells[at].as_py()
+            advice = "mend the cell, delete the row or leave the column out"
+            if not cell.strip("0123456789+-., \u00a0\u202f") and any(map(str.isdigit, cell)):
+                advice = "if it has thousands separators, set the option decimal=point or decimal=comma"
+            raise InputError(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}")
+        return text.cast(pa.float64())
+
+    def _note(self, mark: str, cells: pa.Array, place: Place) -> None:
+        if mark not in self.marks and (at := _first(pc.match_substring(cells, mark))) >= 0:
+            self.marks[mark] = f"{place(at)} is {cells[at].as_py()!r}"
+
+
+class Names:
+    """Numbers a column's distinct values in order of first appearance. They stay as written, less outer spaces."""
+
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+
+    def read(self, cells: pa.Array, place: Place) -> NDArray[np.int64]:
+        """Return each cell's code, and −1 for an empty one."""
+        try:
+            encoded = _plain(cells).dictionary_encode(null_encoding="encode")
+            distinct = encoded.dictionary
+            if pa.types.is_floating(distinct.type):
+                distinct = pc.if_else(pc.is_nan(distinct), None, distinct)
+            names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_pylist()
+        except pa.ArrowException:
+            raise InputError(f"{place(0)} holds {cells.type} values, which cannot serve as names") from None
+        codes = [self.codes.setdefault(name, len(self.codes)) if name else -1 for name in names]
+        return np.array(codes, np.int64).take(encoded.indices.to_numpy())

@@ -1,0 +1,64 @@
+"""What every file format is turned into: named columns, a batch of rows at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from phasenet.options import Options, defaults
+from phasenet.schema import normalise
+
+__all__ = ["HEAD_ROWS", "Batch", "ReadOptions", "Sheet", "find_header"]
+
+HEAD_ROWS = 200  # how far down a header may be
+
+
+@dataclass(frozen=True)
+class ReadOptions(Options):
+    """How a file is written: see ``configs/reading.yaml``."""
+
+    separator: str | None
+    decimal: Literal["point", "comma"] | None
+    encoding: str
+    header: bool
+    missing: list[float]
+    drop_missing: bool
+
+    @classmethod
+    def of(cls, **changes: Any) -> "ReadOptions":
+        """Return the default options with some of them changed."""
+        return cls.parse({**defaults("reading"), **changes})
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some columns of some rows. ``rows`` numbers them from 1, as the file's own editor would."""
+
+    columns: list[pa.Array]
+    rows: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """An open table. ``batches`` takes the positions in ``names`` of the columns to read."""
+
+    title: str
+    names: list[str]
+    batches: Callable[[list[int]], Iterator[Batch]]
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str], options: ReadOptions) -> tuple[int, list[str]]:
+    """Return the number of rows above the data, and the columns' names.
+
+    The header is the first row with the most wanted names. Failing that, the table starts at the first row that
+    fills more than one cell, which passes over a title.
+    """
+    keys = {normalise(name) for name in wanted if options.header}
+    scores = [(len(keys & set(map(normalise, row))), min(2, sum(bool(cell.strip()) for cell in row))) for row in rows]
+    first = scores.index(max(scores))
+    if options.header:
+        return first + 1, [name.strip() for name in rows[first]]
+    return 0, [str(position) for position in range(len(rows[first]))]

@@ -1,0 +1,139 @@
+import csv
+import gzip
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from phasenet.errors import InputError
+from phasenet.tables import Columns, ReadOptions, read_table, write_table
+
+CLEAN = "id,v_los,r,y\n007,-1.5,10,0.25\n007,2.25,20,0.25\n7,1234.5,30,1\nNA,4,40,2\nNA,5,50,2\n"
+COLUMNS = Columns("id", ["v_los", "r"], ["y"])
+EXPECTED = ["007", "7", "NA"], [[[-1.5, 10], [2.25, 20]], [[1234.5, 30]], [[4, 40], [5, 50]]], [[0.25], [1], [2]]
+LINES = CLEAN.splitlines()
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def contents(table):
+    return table.ids, [bag.tolist() for bag in table.bags], table.numbers.tolist()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="bags.csv", columns=COLUMNS, **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, columns, ReadOptions.of(**options))
+
+    return read
+
+
+SAVED_FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "blank rows": CLEAN.replace("\n7,", "\n\n  \n,,,\n7,") + "\n,,,\n",
+    "title": "Groups, spring 2020\n\n" + GERMAN,
+    "title from a spreadsheet": "Groups,,,\n,,,\n" + CLEAN,
+    "title of two lines": '"Groups\nof spring",,,\n' + CLEAN,
+    "letter case and spaces": CLEAN.replace("id,v_los,r,y", "ID, V LOS ,R,Y"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "quotes": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in LINES),
+    "extra column": "\n".join(line + ',"a,\nb"' for line in LINES),
+    "reordered columns": "\n".join(",".join(line.split(",")[::-1]) for line in LINES),
+    "scattered rows": "\n".join(LINES[i] for i in (0, 1, 3, 4, 2, 5)),
+    "typographic minus": CLEAN.replace("-", "−"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_files_as_people_save_them(read, form):
+    assert contents(read(SAVED_FORMS[form])) == EXPECTED
+
+
+def test_forms_that_take_an_option_or_an_ending(read):
+    assert contents(read(gzip.compress(CLEAN.encode()), "a [1]*.csv.gz")) == EXPECTED
+    assert contents(read(CLEAN.encode("utf-16"), encoding="utf-16")) == EXPECTED
+    assert contents(read(GERMAN.replace("1234", "1.234"), decimal="comma")) == EXPECTED
+    assert contents(read(CLEAN.replace("1234.5", '"1,234.5"'), decimal="point")) == EXPECTED
+    assert contents(read("\n".join(LINES[1:]), columns=Columns("0", None, ["3"]), header=False)) == EXPECTED
+
+
+def test_unnamed_columns_are_not_features(read):
+    text = "\n".join(f"{i or ''},{line}," for i, line in enumerate(LINES))
+    assert contents(read(text, columns=Columns("id", None, ["y"]))) == EXPECTED
+
+
+def test_parquet(tmp_path):
+    columns = {"y": [0.25, 0.25, 1, 2, 2], "r": [10, 20, 30, 40, 50], "v_los": np.float32([-1.5, 2.25, 1234.5, 4, 5])}
+    pq.write_table(
+        pa.table({**columns, "id": pa.array(["007", "007", "7", "NA", "NA"]).dictionary_encode()}),
+        tmp_path / "a.parquet",
+    )
+    assert contents(read_table(tmp_path / "a.parquet", COLUMNS, ReadOptions.of())) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("2.25", ""), r"bags.csv, row 3 \(bag '007'\), column 'v_los' is empty.*drop_missing"),
+        (CLEAN.replace("\n7,1234.5", "\n \n\n7,NaN"), r"row 6 \(bag '7'\), column 'v_los' is empty or marked"),
+        (CLEAN.replace("40", "forty"), r"row 5 \(bag 'NA'\), column 'r' is 'forty', which is not a number"),
+        (CLEAN.replace("40", "inf"), r"row 5 .* is inf"),
+        (CLEAN.replace("40", "9.97e36"), r"row 5 .*missing=\[9.97e\+36\]"),
+        (CLEAN.replace("50,2", "50,3"), r"row 6 \(bag 'NA'\), column 'y' is 3, but the bag's earlier rows have 2"),
+        (CLEAN.replace("\n7,", "\n,"), "row 4, column 'id' is empty"),
+        (CLEAN.replace(",r,", ",radius,"), "no column 'r': its columns are 'id', 'v_los', 'radius', 'y'"),
+        ("\n".join(line + "," + line.split(",")[2] for line in LINES), "2 columns that could be 'r'"),
+        (CLEAN + "Total,1244.25,150,5.5\n", "totals row"),
+        (CLEAN + "Alle,1244.25,150,5.5\n", "totals row"),
+        (CLEAN.replace("2.25", "2,25"), "row 3 has 5 cells, not 4"),
+        (CLEAN + "x,1", "row 7 has 2 cells, not 4"),
+        (CLEAN.replace("1234.5", '"1,234"'), "decimal=comma"),
+        ("id;v_los;r;y\na;1,234;2;3\n", "could mark decimals or thousands"),
+        (CLEAN.replace("NA", "é").encode("cp1252"), "encoding"),
+        (LINES[0], "no data rows"),
+        ("", "is empty"),
+    ],
+)
+def test_faults_are_named(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_target_cannot_be_a_feature(read):
+    with pytest.raises(InputError, match="another use"):
+        read(CLEAN, columns=Columns("id", ["r", "y"], ["y"]))
+
+
+def test_rows_are_dropped_when_asked_and_counted(read, caplog):
+    table = read(CLEAN + "gone,-9999,1,3\n007,,1,0.25\n,1,1,1\n", missing=[-9999], drop_missing=True)
+    assert contents(table) == EXPECTED and table.dropped == 3
+    assert "dropped 3 rows with a missing value, and 1 whole bags" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_tables_come_back_whole(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    rows = 150_000 if seed < 2 else rng.integers(1, 40)  # the long ones take several batches
+    names = np.array(["007", "7", "7.0", "#1", 'a "b"', "x;y,z", "é画", "1e3", "null", "'); DROP TABLE t;--"])
+    bag, x = rng.integers(len(names), size=rows), rng.normal(size=(rows, 2)) * 10.0 ** rng.integers(-9, 9, 2)
+    path = tmp_path / f"table.{['csv', 'parquet', 'tsv'][seed % 3]}"
+    write_table(path, [('the "bag"', names[bag].tolist()), ("a", x[:, 0]), ("b", x[:, 1]), ("y", bag / 3)])
+    order = list(dict.fromkeys(bag.tolist()))
+    expected = names[order].tolist(), [x[bag == b].tolist() for b in order], [[b / 3] for b in order]
+    assert contents(read_table(path, Columns('the "bag"', None, ["y"]), ReadOptions.of())) == expected
+
+
+def test_written_text_is_not_a_formula(tmp_path):
+    write_table(
+        tmp_path / "out.csv", [("=id", ["=1+1", "@a", "-2+3", "-5", "007"]), ("y", -np.ones(5)), ("y", np.ones(5))]
+    )
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert rows[:2] == [["'=id", "y", "y_"], ["'=1+1", "-1.0", "1.0"]]
+    assert [row[0] for row in rows[2:]] == ["'@a", "'-2+3", "-5", "007"]
