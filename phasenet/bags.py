@@ -15,6 +15,7 @@ from phasenet.errors import InputError
 
 __all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "runs"]
 
+BLOCK_BAGS = 4096
 BLOCK_VALUES = 2**21  # points × features in a block of bags: 16 MB as float64
 
 
@@ -202,7 +203,13 @@ class Bags:
         """Repeat each bag's row of ``(B, ...)`` values for each of its points, giving ``(N, ...)``."""
         return values.repeat_interleave(self.sizes, dim=0, output_size=self.points.shape[0])
 
-    def blocks(self, max_bags: int = 4096, index: NDArray[np.int64] | None = None) -> Iterator[Bags]:
+    def means(self) -> Tensor:
+        """Return each bag's mean point, shape ``(B, d)``, added up in float64."""
+        return torch.segment_reduce(self.points.double(), "mean", offsets=self.offsets, unsafe=True).to(
+            self.points.dtype
+        )
+
+    def blocks(self, max_bags: int = BLOCK_BAGS, index: NDArray[np.int64] | None = None) -> Iterator[Bags]:
         """Yield the bags, or those in ``index``, in order and a few at a time, so that working memory is bounded."""
         sizes = np.diff(self.host_offsets)
         for part in runs(sizes if index is None else sizes[index], max_bags, BLOCK_VALUES // self.num_features):

@@ -4,17 +4,19 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from phasenet.errors import InputError, PhasenetError
 from phasenet.files import CONFIGS
-from phasenet.options import defaults
+from phasenet.options import checked, defaults
 
-__all__ = ["plain", "reporting_errors", "run"]
+__all__ = ["given", "path", "plain", "reporting_errors", "run"]
 
 # Hydra makes the run's folder before the job starts. A resumed run has one already.
 OmegaConf.register_new_resolver("run_folder", lambda resume, new: new if resume is None else ".", replace=True)
@@ -30,6 +32,18 @@ def plain(config: DictConfig, name: str) -> dict[str, Any]:
     for option in values.keys() - known:
         raise InputError(f"unknown option {option}: add --help to see the options")
     return values
+
+
+def given() -> set[str]:
+    """Return the names of the options that the command line sets."""
+    return {override.partition("=")[0].lstrip("+~") for override in HydraConfig.get().overrides.task}
+
+
+def path(config: dict[str, Any], name: str) -> Path:
+    """Return an option that has to name a file."""
+    if config[name] is None:
+        raise InputError(f"{name} is not set: pass {name}=FILE")
+    return Path(checked(name, config[name], str)).expanduser()
 
 
 @contextmanager

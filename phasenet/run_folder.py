@@ -19,6 +19,7 @@ OUTPUTS = [
     "metrics.json",
     "predictions.csv",
     "report.html",
+    "error.txt",
     "hparams.yaml",
     "events.out.tfevents.*",
 ]
@@ -43,13 +44,12 @@ def save_config(folder: Path, config: dict[str, Any]) -> None:
         temporary.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
 
-def resumed_config(folder: Path, given: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+def resumed_config(folder: Path, given: dict[str, Any], names: set[str]) -> dict[str, Any]:
     """Return a run's recorded settings, with the command line's changes to those that leave its model the same."""
     if not (folder / "config.yaml").is_file():
         raise InputError(f"resume: {folder} is not a run's folder, since it has no config.yaml")
     config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
-    for override in overrides:
-        name = override.partition("=")[0].lstrip("+~")
+    for name in names:
         section, _, option = name.partition(".")
         if section not in config:
             continue

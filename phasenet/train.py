@@ -1,19 +1,25 @@
 """``python -m phasenet.train``: fit a model, score it on the test bags, and write the run's folder."""
 
 import logging
+import math
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import torch
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from phasenet import command, run_folder
 from phasenet.datasets import load_split
+from phasenet.errors import PhasenetError
 from phasenet.models import model_settings, save
+from phasenet.multirun import FAILURE
 from phasenet.options import Seed, checked
+from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
 from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import NoiseOptions, assess
+from phasenet.training.scoring import NoiseOptions, assess, regression_metrics
 
 __all__ = ["main", "train"]
 
@@ -24,6 +30,7 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
     """Carry out one run, given the content of ``configs/train.yaml``, and return its validation RMSE."""
     settings, options = model_settings(**config["model"]), TrainerOptions.parse(config["trainer"])
     noise, seed = NoiseOptions.parse(config["noise"]), checked("seed", config["seed"], Seed)
+    folds = checked("folds", config["folds"], Annotated[int, lambda count: count >= 2, "at least 2"] | None)
     split = load_split(**config["dataset"])
     dataset = split.train.dataset
     noise.mask(dataset.schema)  # a wrong name should stop the run before training, not after it
@@ -36,19 +43,23 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
     log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
     fitted = fit(settings, split.train, split.validation, options, seed, folder)
     fitted.model.origin = {"dataset": config["dataset"], "simulated": dataset.simulated, "seed": seed}
+    fitted.model.origin |= {"fingerprint": dataset.fingerprint(), "test": torch.from_numpy(split.test.index)}
     save(fitted.model, folder / "model.pt")
+    if folds is None:
+        validation = regression_metrics(fitted.validation_predictions, split.validation.targets, dataset.schema.targets)
+    else:
+        log.info("Cross-validating on %d folds", folds)
+        validation = cross_validate(settings, split, folds, options, seed, config["dataset"]["split_seed"])
 
     from phasenet.reports.board import log_results
     from phasenet.reports.results import write_results
     from phasenet.reports.summary import summary
 
     result = assess(fitted.model, split.test, noise, seed)
-    result.metrics.update(
-        validation=fitted.validation, chosen=fitted.chosen, bags=counts, device=fitted.model.device.type
-    )
+    result.metrics.update(validation=validation, chosen=fitted.chosen, bags=counts, device=fitted.model.device.type)
     log_results(folder, result, config, write_results(folder, result, config))
     print(summary(result), f"Results are in {folder}", sep="\n")
-    return fitted.validation["rmse"]
+    return validation["rmse"]
 
 
 def main(settings: DictConfig) -> float:
@@ -57,10 +68,18 @@ def main(settings: DictConfig) -> float:
         config, job = command.plain(settings, "train"), HydraConfig.get()
         if config["dataset"].get("path") is not None:  # so that resume and evaluate find the file from anywhere
             config["dataset"]["path"] = str(Path(str(config["dataset"]["path"])).expanduser().absolute())
-        if (resume := config.pop("resume")) is None:
-            return train(config, Path(job.runtime.output_dir))
-        folder = Path(str(resume)).absolute()
-        return train(run_folder.resumed_config(folder, config, list(job.overrides.task)), folder, resume=True)
+        folder = Path(job.runtime.output_dir)
+        if (resume := config.pop("resume")) is not None:
+            folder = Path(str(resume)).expanduser().absolute()
+            config = run_folder.resumed_config(folder, config, command.given())
+        try:
+            return train(config, folder, resume is not None)
+        except PhasenetError as error:
+            if job.mode != RunMode.MULTIRUN:
+                raise
+            log.error("error: %s", error)
+            (folder / FAILURE).write_text(str(error), encoding="utf-8")
+            return math.inf
 
 
 if __name__ == "__main__":

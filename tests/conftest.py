@@ -1,3 +1,6 @@
+import runpy
+import sys
+
 import pytest
 import torch
 
@@ -12,3 +15,26 @@ def device(request):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def small():
+    """A split of 200 simulated bags."""
+    from phasenet.datasets import load_split
+
+    return load_split("dark_matter", num_clusters=67)
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Run ``python -m phasenet.<name> ...`` in this process and a temporary folder, and return what it prints."""
+    pytest.importorskip("hydra")
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        monkeypatch.delitem(sys.modules, f"phasenet.{name}", raising=False)
+        runpy.run_module(f"phasenet.{name}", run_name="__main__")
+        return "".join(capsys.readouterr())
+
+    return run

@@ -1,7 +1,8 @@
 """Labelled bags, and selections of them."""
 
+import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from phasenet.bags import BLOCK_VALUES, Bags
-from phasenet.schema import Schema
+from phasenet.errors import InputError
+from phasenet.schema import Schema, find_column
 
-__all__ = ["Dataset", "Subset"]
+__all__ = ["Dataset", "Subset", "sample_points"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,24 @@ class Dataset:
     def title(self) -> str:
         """The name to show, which says so if the data is simulated."""
         return f"{self.name} (simulated)" if self.simulated else self.name
+
+    def fingerprint(self) -> str:
+        """Return a hash of the bags' names and labels, which tells whether a split of one data set fits another."""
+        return hashlib.sha256("\0".join(self.ids).encode() + self.targets.tobytes()).hexdigest()
+
+    def matching(self, schema: Schema) -> "Dataset":
+        """Return the data set with a model's features, found by name, in the model's order."""
+        if len(schema.targets) != len(self.schema.targets):
+            raise InputError(
+                f"the model predicts {schema.targets}, but the data set's targets are {self.schema.targets}"
+            )
+        features = [find_column(name, self.schema.features, f"the data set {self.name}") for name in schema.features]
+        same = features == list(range(self.bags.num_features))
+        bags = self.bags if same else self.bags.with_points(self.bags.points[:, features])
+        targets = self.targets
+        if set(schema.targets) == set(self.schema.targets):
+            targets = targets[:, [self.schema.targets.index(name) for name in schema.targets]]
+        return replace(self, schema=replace(schema, bag=self.schema.bag), bags=bags, targets=targets)
 
     def everything(self) -> "Subset":
         """Select all the bags."""
@@ -88,13 +108,17 @@ class Subset:
         return next(self.dataset.bags.blocks(count, np.random.default_rng(0).permutation(self.index)))
 
     def sample_points(self) -> Tensor:
-        """Return all the points or, if there are many, a uniform sample of them; always the same one."""
-        bags, ends = self.dataset.bags, self.sizes.cumsum()
-        count = min(32_768, BLOCK_VALUES // bags.num_features)
-        rows = (
-            np.arange(ends[-1])
-            if ends[-1] <= count
-            else np.sort(np.random.default_rng(0).integers(ends[-1], size=count))
-        )
-        rows += np.repeat(bags.host_offsets[self.index + 1] - ends, np.diff(rows.searchsorted(ends), prepend=0))
-        return bags.points[torch.from_numpy(rows).to(bags.device)]
+        """See :func:`sample_points`."""
+        return sample_points(self.dataset.bags, self.index)
+
+
+def sample_points(bags: Bags, index: NDArray[np.int64]) -> Tensor:
+    """Return the points of some bags or, if there are many, a uniform sample of them; always the same one."""
+    stops = bags.host_offsets[index + 1]
+    ends = (stops - bags.host_offsets[index]).cumsum()
+    count = min(16_384, BLOCK_VALUES // bags.num_features)
+    rows = (
+        np.arange(ends[-1]) if ends[-1] <= count else np.sort(np.random.default_rng(0).integers(ends[-1], size=count))
+    )
+    rows += np.repeat(stops - ends, np.diff(rows.searchsorted(ends), prepend=0))
+    return bags.points[torch.from_numpy(rows).to(bags.device)]

@@ -11,13 +11,19 @@ from torch import Tensor, nn
 from phasenet.bags import Bags, BagsLike, all_finite, as_bags
 from phasenet.errors import InputError
 from phasenet.models.network import PaperNetwork
+from phasenet.models.ranges import TrainingRanges
+from phasenet.models.ridge import RidgeModel
 from phasenet.models.scaling import InputScaler
-from phasenet.models.settings import NetworkSettings, Settings
+from phasenet.models.settings import NetworkSettings, RidgeSettings, Settings, TwoLevelSettings
 from phasenet.schema import Schema
 
 __all__ = ["BagModel"]
 
-_CORES: dict[type[Settings], Any] = {NetworkSettings: PaperNetwork}
+_CORES: dict[type[Settings], Any] = {
+    NetworkSettings: PaperNetwork,
+    RidgeSettings: RidgeModel,
+    TwoLevelSettings: RidgeModel,
+}
 
 
 class BagModel(nn.Module):
@@ -39,8 +45,9 @@ class BagModel(nn.Module):
         self.settings, self.schema = settings, schema
         self.origin: dict[str, Any] = {}
         self.scaler = InputScaler(schema.mask(schema.absolute, "absolute"))
+        self.ranges = TrainingRanges(len(schema.features))
         with torch.random.fork_rng(devices=[]):  # these weights are placeholders, and should not use up the user's seed
-            self.core = _CORES[type(settings)](settings, len(schema.features), len(schema.targets)).float()
+            self.core = _CORES[type(settings)](settings, len(schema.features), len(schema.targets))
         self.register_buffer("target_centre", torch.zeros(len(schema.targets), dtype=torch.float64))
         self.register_buffer("target_scale", torch.ones(len(schema.targets), dtype=torch.float64))
 
@@ -48,9 +55,10 @@ class BagModel(nn.Module):
     def device(self) -> torch.device:
         return self.target_centre.device
 
-    def initialise(self, points: Tensor, targets: NDArray[np.float64], seed: int) -> None:
-        """Learn the scaling from a sample of training points and the training targets, and draw the first weights."""
+    def fit_scaling(self, points: Tensor, bags: Bags, targets: NDArray[np.float64]) -> None:
+        """Learn the scaling and the ranges from samples of the training points and bags, and all their targets."""
         self.scaler.fit(points)
+        self.ranges.fit(self._folded(bags))
         for name, column in zip(self.schema.targets, targets.T, strict=True):
             if column.min() == column.max():
                 raise InputError(
@@ -58,7 +66,6 @@ class BagModel(nn.Module):
                 )
         self.target_centre.copy_(torch.from_numpy(targets.mean(0)))
         self.target_scale.copy_(torch.from_numpy(targets.std(0)))
-        self.core.initialise(self.scaler.standardise(points), torch.Generator().manual_seed(seed))
 
     def encode(self, targets: NDArray[np.float64]) -> Tensor:
         """Return ``(B, T)`` targets as the core should give them."""
@@ -90,9 +97,18 @@ class BagModel(nn.Module):
         return self.infer(map(self.scaler, self._checked(bags).blocks())).squeeze(1).numpy(force=True)
 
     @torch.no_grad()
+    def out_of_range(self, bags: BagsLike) -> NDArray[np.bool_]:
+        """Flag, with shape ``(B, d)``, the features in which a bag is far from every training bag."""
+        return torch.cat([self.ranges(self._folded(block)) for block in self._checked(bags).blocks()]).numpy(force=True)
+
+    @torch.no_grad()
     def amplitudes(self, bags: BagsLike) -> Tensor:
         """Return |φ| of raw bags at the model's frequencies, shape ``(B, m)``. Near 1 / √n, a phase is mostly noise."""
         return torch.hypot(*self.core.layer.characteristic(self.scaler(self._checked(bags))).unbind(-1))
+
+    def _folded(self, bags: Bags) -> Bags:
+        bags = bags.to(self.device, torch.float64)
+        return bags.with_points(self.scaler.fold(bags.points))
 
     def _checked(self, bags: BagsLike) -> Bags:
         bags = as_bags(bags)

@@ -26,10 +26,11 @@ class PaperNetwork(nn.Module):
         self.linear = nn.Linear(self.layer.out_features, outputs)
 
     @torch.no_grad()
-    def initialise(self, points: Tensor, generator: torch.Generator) -> None:
-        """Draw the frequencies by the median heuristic on standardised points, and start from the mean prediction."""
-        bandwidth = self.settings.bandwidth * median_bandwidth(points)
-        self.layer.reset_parameters(bandwidth, generator)
+    def initialise(self, bags: Bags, generator: torch.Generator) -> None:
+        """Draw the frequencies by the median heuristic on some training bags, and start from the mean prediction."""
+        self.layer.reset_parameters(self.settings.bandwidth * median_bandwidth(bags.points), generator)
+        # Batch norm starts from variance 1, thousands of times too large, and would take 100 steps to forget it.
+        self.norm.running_var, self.norm.running_mean = torch.var_mean(self.layer(bags), 0, correction=0)
         self.linear.weight.zero_()
         self.linear.bias.zero_()
 

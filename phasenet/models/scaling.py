@@ -9,7 +9,7 @@ from phasenet.bags import Bags
 
 __all__ = ["InputScaler", "robust_moments"]
 
-LIMIT = 1e6  # standard deviations; float32 has no angle left beyond it, and clamping rules out overflow
+LIMIT = 1e30  # keeps an absurd value's angle from overflowing float32
 
 
 def robust_moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -46,11 +46,12 @@ class InputScaler(nn.Module):
         """Take the absolute value of the features that need it."""
         return torch.where(self.absolute, points.abs(), points) if self.folds else points
 
-    def fit(self, points: Tensor) -> None:
-        """Learn the scaling from training points."""
+    def fit(self, points: Tensor, scale: bool = True) -> None:
+        """Learn the centres, and the scales if asked, from training points."""
         centre, spread = robust_moments(self.fold(points.to(self.centre)).numpy(force=True))
         self.centre.copy_(torch.from_numpy(centre))
-        self.gain.copy_(torch.from_numpy(1 / np.where(spread > 0, spread, np.inf)))
+        if scale:
+            self.gain.copy_(torch.from_numpy(1 / np.where(spread > 0, spread, np.inf)))
 
     def standardise(self, points: Tensor) -> Tensor:
         """Return raw points as the core takes them, on this module's device."""

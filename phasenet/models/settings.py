@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from phasenet.errors import InputError
 from phasenet.options import Count, NonNegative, Options, Positive, defaults
 
-__all__ = ["MODELS", "NetworkSettings", "Settings", "model_settings"]
+__all__ = ["MODELS", "NetworkSettings", "RidgeSettings", "Settings", "TwoLevelSettings", "model_settings"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,27 @@ class NetworkSettings(Settings):
     weight_penalty: NonNegative
 
 
-MODELS: dict[str, type[Settings]] = {"phase_net": NetworkSettings, "fourier_net": NetworkSettings}
+Grid = Annotated[list[Positive], bool, "at least one value"]
+
+
+@dataclass(frozen=True)
+class RidgeSettings(Settings):
+    num_frequencies: Count
+    bandwidths: Grid
+    penalties: Grid
+
+
+@dataclass(frozen=True)
+class TwoLevelSettings(RidgeSettings):
+    outer_frequencies: Count
+    outer_bandwidths: Grid
+
+
+MODELS: dict[str, type[Settings]] = {
+    **dict.fromkeys(["phase_net", "fourier_net"], NetworkSettings),
+    **dict.fromkeys(["plrr", "glrr", "lgrr"], RidgeSettings),
+    **dict.fromkeys(["pgrr", "ggrr"], TwoLevelSettings),
+}
 
 
 def model_settings(name: str, **changes: Any) -> Settings:

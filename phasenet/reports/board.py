@@ -1,28 +1,21 @@
 """A finished run's summaries for TensorBoard."""
 
-from collections.abc import Iterator, Mapping
+import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
+from matplotlib.image import imread
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from phasenet.reports.results import flatten
 from phasenet.training.scoring import Assessment
 
-__all__ = ["flatten", "log_results"]
+__all__ = ["log_results"]
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield nested settings under the dotted names that a command line uses."""
-    for name, value in config.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
-
-
-def log_results(folder: Path, result: Assessment, config: Mapping[str, Any], figures: Mapping[str, Figure]) -> None:
+def log_results(folder: Path, result: Assessment, config: Mapping[str, Any], images: Mapping[str, bytes]) -> None:
     """Log the final scores, the figures, and the settings for the hparams tab."""
     metrics = result.metrics
     scores = {f"test/{name}": metrics["test"][name] for name in ("rmse", "mae", "r2")}
@@ -40,5 +33,5 @@ def log_results(folder: Path, result: Assessment, config: Mapping[str, Any], fig
         for name, value in scores.items():
             if value is not None:
                 board.add_scalar(name, value)
-        for name, figure in figures.items():
-            board.add_figure(name, figure, close=False)
+        for name, image in images.items():
+            board.add_image(name, imread(io.BytesIO(image))[..., :3], dataformats="HWC")

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from phasenet.training.scoring import Assessment
+from phasenet.training.scoring import Assessment, Floats
 
-__all__ = ["error_against_noise", "label", "new_figure", "predicted_against_true"]
+__all__ = ["amplitudes", "error_against_noise", "label", "new_figure", "predicted_against_true", "residuals"]
 
 MOST_POINTS = 5000  # in a scatter plot
 MOST_TARGETS = 4
@@ -30,17 +30,43 @@ def label(panel: Axes, title: str, x: str, y: str) -> None:
     panel.set_ylabel(y, parse_math=False)
 
 
-def predicted_against_true(result: Assessment) -> Figure:
-    """Plot each target's test predictions against its true values."""
+def _each_target(result: Assessment) -> tuple[Figure, list[tuple[Axes, str, Floats, Floats]]]:
+    """Return a figure and, for each target, its panel, name, true values and predictions."""
     names = result.model.schema.targets[:MOST_TARGETS]
     figure, axes = new_figure(len(names))
     shown = np.random.default_rng(0).permutation(len(result.test))[:MOST_POINTS]
-    for panel, name, true, predicted in zip(
-        axes, names, result.test.targets[shown].T, result.predictions[shown].T, strict=False
-    ):
+    return figure, list(zip(axes, names, result.test.targets[shown].T, result.predictions[shown].T, strict=False))
+
+
+def predicted_against_true(result: Assessment) -> Figure:
+    """Plot each target's test predictions against its true values."""
+    figure, panels = _each_target(result)
+    for panel, name, true, predicted in panels:
         panel.scatter(true, predicted, s=9, alpha=0.5, linewidths=0)
         panel.axline((true[0], true[0]), slope=1, color="0.4", linewidth=1)
-        label(panel, f"{result.metrics['model']} on {result.test.dataset.title}", f"true {name}", f"predicted {name}")
+        label(panel, f"Test bags of {result.test.dataset.title}", f"true {name}", f"predicted {name}")
+    return figure
+
+
+def residuals(result: Assessment) -> Figure:
+    """Plot each target's test errors against its predictions."""
+    figure, panels = _each_target(result)
+    for panel, name, true, predicted in panels:
+        panel.scatter(predicted, true - predicted, s=9, alpha=0.5, linewidths=0)
+        panel.axhline(0, color="0.4", linewidth=1)
+        label(panel, f"Residuals on {result.test.dataset.title}", f"predicted {name}", "true − predicted")
+    return figure
+
+
+def amplitudes(result: Assessment) -> Figure:
+    """Plot the distribution of |φ| over test bags and frequencies, as the paper's Figure F.8 does."""
+    figure, (panel,) = new_figure()
+    counts, edges = np.histogram(result.model.amplitudes(result.test.sample_bags(512)).cpu().clamp(max=1), 50, (0, 1))
+    panel.stairs(counts / counts.sum(), edges, fill=True)
+    floor = np.median(result.test.sizes) ** -0.5
+    panel.axvline(floor, color="0.4", linestyle="--", linewidth=1, label="1 / √n: below it, a phase is noise")
+    panel.legend(frameon=False)
+    label(panel, f"Amplitudes on {result.test.dataset.title}", "|φ|", "share of bags and frequencies")
     return figure
 
 

@@ -1,36 +1,52 @@
 """The files that hold a model's results."""
 
-import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-from numpy.typing import NDArray
-
-from phasenet.files import atomic
+from phasenet.files import write_json
 from phasenet.reports import plots
-from phasenet.tables import write_table
+from phasenet.reports.page import png, write_page
+from phasenet.reports.predictions import by_target, write_predictions
+from phasenet.reports.summary import beats_the_mean, score_rows, verdict
 from phasenet.training.scoring import Assessment
 
-__all__ = ["write_results"]
+__all__ = ["flatten", "write_results"]
 
 
-def _named(kind: str, values: NDArray[np.float64], targets: list[str]) -> list[tuple[str, NDArray[np.float64]]]:
-    return [(kind if len(targets) == 1 else f"{kind}_{name}", values[:, i]) for i, name in enumerate(targets)]
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield nested settings under the dotted names that a command line uses."""
+    for name, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
-def write_results(folder: Path, result: Assessment, config: dict[str, Any]) -> dict[str, Figure]:
-    """Write ``predictions.csv`` and ``metrics.json``, and return the figures that were drawn."""
-    test, targets = result.test, result.model.schema.targets
-    columns: list[tuple[str, Any]] = [(test.dataset.schema.bag, test.ids)]
-    columns += _named("prediction", result.predictions, targets) + _named("true", test.targets, targets)
-    if test.dataset.simulated:
-        columns.append(("data", ["simulated"] * len(test)))
-    write_table(folder / "predictions.csv", columns)
-    with atomic(folder / "metrics.json") as temporary:
-        temporary.write_text(json.dumps(result.metrics, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    figures = {"predicted_against_true": plots.predicted_against_true(result)}
-    if result.metrics["noise"]:
-        figures["error_against_noise"] = plots.error_against_noise(result.metrics, test.dataset.title)
-    return figures
+def write_results(folder: Path, result: Assessment, config: dict[str, Any]) -> dict[str, bytes]:
+    """Write ``predictions.csv``, ``metrics.json`` and ``report.html``, and return the report's PNG images."""
+    test, metrics, targets = result.test, result.metrics, result.model.schema.targets
+    columns = by_target("prediction", result.predictions, targets) + by_target("true", test.targets, targets)
+    write_predictions(folder / "predictions.csv", test.dataset.schema.bag, test.ids, columns, test.dataset.simulated)
+    write_json(folder / "metrics.json", metrics)
+
+    figures = {"predicted_against_true": plots.predicted_against_true(result), "residuals": plots.residuals(result)}
+    if metrics["noise"]:
+        figures["error_against_noise"] = plots.error_against_noise(metrics, test.dataset.title)
+    figures["test_amplitudes"] = plots.amplitudes(result)
+    images = {name: png(figure) for name, figure in figures.items()}
+    tables: dict[str, Any] = {f"Scores on {len(test)} test bags": score_rows(metrics)}
+    if "chosen" in metrics:
+        tables["Chosen on the validation bags"] = [("what", "value"), *metrics["chosen"].items()]
+    tables["Settings"] = [("option", "value"), *((name, value) for name, value in flatten(config) if value is not None)]
+    title = f"{metrics['model']} on {test.dataset.title}"
+    write_page(
+        folder / "report.html",
+        title,
+        verdict(metrics),
+        [test.dataset.note],
+        images,
+        tables,
+        not beats_the_mean(metrics),
+    )
+    return images

@@ -5,7 +5,7 @@ from typing import Any
 
 from phasenet.training.scoring import Assessment
 
-__all__ = ["aligned", "score_rows", "summary", "verdict"]
+__all__ = ["aligned", "beats_the_mean", "score_rows", "summary", "verdict"]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -39,10 +39,15 @@ def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def beats_the_mean(metrics: dict[str, Any]) -> bool:
+    """Return whether the model's test error is below the mean predictor's."""
+    return metrics["test"]["rmse"] < metrics["mean_predictor"]["rmse"]
+
+
 def verdict(metrics: dict[str, Any]) -> str:
     """Say how the model compares with predicting the mean."""
     own, mean = metrics["test"]["rmse"], metrics["mean_predictor"]["rmse"]
-    if own >= mean:
+    if not beats_the_mean(metrics):
         return "The model did not beat the mean predictor on the test bags. Do not rely on it."
     return f"The model's test RMSE is {own / mean:.2f} of the mean predictor's."
 
@@ -51,4 +56,9 @@ def summary(result: Assessment) -> str:
     """Return the text that a command prints."""
     dataset = result.test.dataset
     heading = f"{dataset.title}: {', '.join(result.model.schema.targets)} of {len(result.test)} test bags"
-    return "\n".join(["", heading, aligned(score_rows(result.metrics)), "", verdict(result.metrics), dataset.note])
+    lines = ["", heading, aligned(score_rows(result.metrics)), "", verdict(result.metrics)]
+    if validation := result.metrics.get("validation"):
+        kind = f"{len(validation['folds'])}-fold cross-validation" if "folds" in validation else "Validation"
+        chosen = ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in result.metrics["chosen"].items())
+        lines.append(f"{kind} RMSE is {validation['rmse']:#.4g} ({chosen}).")
+    return "\n".join([*lines, dataset.note])

@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from numpy.typing import NDArray
 from torch import Tensor
 
-from phasenet.bags import BLOCK_VALUES, Bags, runs
+from phasenet.bags import BLOCK_VALUES, Bags
 from phasenet.datasets import Subset
 from phasenet.models import BagModel
+from phasenet.training.source import Source
 
 __all__ = ["BagData", "Round"]
-
-RESIDENT_BYTES = 2**28  # of standardised points kept in main memory; a GPU keeps up to a quarter of its free memory
 
 
 @dataclass
@@ -30,31 +27,6 @@ class Round:
     def __iter__(self) -> Iterator[tuple[Bags, Tensor]]:
         for first in range(0, len(self.bags), self.batch_size):
             yield self.bags[first : first + self.batch_size], self.targets[first : first + self.batch_size]
-
-
-class _Source:
-    """Standardised bags on the model's device: prepared once if they fit there, and otherwise whenever needed."""
-
-    def __init__(self, subset: Subset, model: BagModel) -> None:
-        self.subset, self.model = subset, model
-        self.features = subset.dataset.bags.num_features
-
-    @cached_property
-    def _resident(self) -> Bags | None:
-        device = self.model.device
-        room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
-        if 4 * self.features * self.subset.sizes.sum() > room:
-            return None
-        points = torch.cat([self.model.scaler(block).points for block in self.subset.blocks()])
-        return Bags.from_sizes(points, self.subset.sizes)
-
-    @cached_property
-    def _targets(self) -> Tensor:
-        return self.model.encode(self.subset.targets)
-
-    def take(self, chosen: NDArray[np.int64] | slice) -> tuple[Bags, Tensor]:
-        bags = self.model.scaler(self.subset[chosen].gather()) if self._resident is None else self._resident[chosen]
-        return bags, self._targets[chosen if isinstance(chosen, slice) else torch.from_numpy(chosen)]
 
 
 @dataclass
@@ -74,7 +46,7 @@ class BagData(LightningDataModule):
 
     def __init__(self, model: BagModel, train: Subset, validation: Subset, batch_size: int, seed: int) -> None:
         super().__init__()
-        self.train, self.validation, self.seed = _Source(train, model), _Source(validation, model), seed
+        self.train, self.validation, self.seed = Source(train, model), Source(validation, model), seed
         # Equal batches, of at least the two bags that batch norm needs. The few bags left over differ by epoch.
         self.batches = min(-(-len(train) // batch_size), len(train) // 2)
         self.batch_size = len(train) // self.batches
@@ -92,8 +64,7 @@ class BagData(LightningDataModule):
         return _Loader(self.rounds, rounds)
 
     def val_dataloader(self) -> _Loader:
-        parts = list(runs(self.validation.subset.sizes, 4096, BLOCK_VALUES // self.validation.features))
-        return _Loader(len(parts), lambda: map(self.validation.take, parts))
+        return _Loader(len(self.validation.parts), lambda: map(self.validation.take, self.validation.parts))
 
     def transfer_batch_to_device(self, batch: object, device: torch.device, dataloader_idx: int) -> object:
         return batch  # it is there already

@@ -6,20 +6,21 @@ from typing import Any
 
 from phasenet.datasets import Subset
 from phasenet.errors import InputError
-from phasenet.models import BagModel, Settings
+from phasenet.models import BagModel, RidgeSettings, Settings
 from phasenet.training.options import TrainerOptions, choose_device
-from phasenet.training.scoring import predict_subset, regression_metrics
+from phasenet.training.ridge import RidgeSearch
+from phasenet.training.scoring import Floats, predict_subset
 
 __all__ = ["Fit", "fit"]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted model, its scores on the validation bags, and what the fitting chose."""
+    """A fitted model, what the fitting chose, and its predictions for the validation bags before any refit on them."""
 
     model: BagModel
-    validation: dict[str, Any]
     chosen: dict[str, Any]
+    validation_predictions: Floats
 
 
 def fit(
@@ -34,9 +35,13 @@ def fit(
     if len(train) < 2:
         raise InputError(f"too few bags: the split leaves {len(train)} to train on, and at least 2 are needed")
     model = BagModel(settings, train.dataset.schema).to(choose_device(options.accelerator))
-    model.initialise(train.sample_points(), train.targets, seed)
+    model.fit_scaling(train.sample_points(), train.sample_bags(), train.targets)
+    if isinstance(settings, RidgeSettings):
+        search = RidgeSearch(model, train, validation, seed)
+        fitted = Fit(model.eval(), search.chosen, predict_subset(model, validation))
+        search.refit()
+        return fitted
     from phasenet.training.network import fit_network
 
     chosen = fit_network(model, train, validation, options, seed, folder)
-    scores = regression_metrics(predict_subset(model, validation), validation.targets, model.schema.targets)
-    return Fit(model.eval(), scores, chosen)
+    return Fit(model.eval(), chosen, predict_subset(model, validation))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
@@ -48,10 +49,11 @@ def _well_behaved_lightning() -> Iterator[None]:
 def fit_network(
     model: BagModel, train: Subset, validation: Subset, options: TrainerOptions, seed: int, folder: Path | None
 ) -> dict[str, Any]:
-    """Train an initialised model in place, and return the number of epochs run and the best of them.
+    """Train a model whose scaling is fitted, and return the number of epochs run and the best of them.
 
     With a folder, checkpoints and TensorBoard's events go there, and training resumes from its last checkpoint.
     """
+    model.core.initialise(model.scaler(train.sample_bags()), torch.Generator().manual_seed(seed))
     keeper = KeepBest(options.patience)
     callbacks: list[Callback] = [keeper, Progress()] if options.enable_progress_bar else [keeper]
     last = None

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.datasets import Subset
-from phasenet.errors import InputError
 from phasenet.models import BagModel
 from phasenet.models.scaling import robust_moments
 from phasenet.noise import Family, bag_noise
@@ -117,10 +116,6 @@ def noisy_predictions(model: BagModel, test: Subset, options: NoiseOptions, seed
 
 def assess(model: BagModel, test: Subset, noise: NoiseOptions, seed: int) -> Assessment:
     """Score a model beside the mean of its training targets, and under each level of noise."""
-    if test.targets.shape[1] != len(model.schema.targets):
-        raise InputError(
-            f"the model predicts {model.schema.targets}, but the data set has {test.dataset.schema.targets}"
-        )
     predictions, names = predict_subset(model, test), model.schema.targets
     mean = np.broadcast_to(model.target_centre.numpy(force=True), predictions.shape)
     sweep = []
@@ -133,6 +128,7 @@ def assess(model: BagModel, test: Subset, noise: NoiseOptions, seed: int) -> Ass
         "dataset": test.dataset.name,
         "simulated": test.dataset.simulated,
         "note": test.dataset.note,
+        "targets": names,
         "model": model.settings.name,
         "seed": seed,
         "test": regression_metrics(predictions, test.targets, names),

@@ -1,0 +1,46 @@
+"""Telling when new bags are far from anything that a model was trained on."""
+
+import torch
+from torch import Tensor, nn
+
+from phasenet.bags import Bags
+
+__all__ = ["TrainingRanges"]
+
+SPREAD_FACTOR = 5
+MIN_POINTS = 5  # below this, a bag's spread can be tiny by chance
+
+
+def _means_and_spreads(bags: Bags) -> tuple[Tensor, Tensor]:
+    shifted = bags.points - bags.per_point(first := bags.points[bags.offsets[:-1]])  # a constant gives exactly 0
+    means = bags.with_points(shifted).means()
+    return first + means, (bags.with_points(shifted.square_()).means() - means**2).clamp(min=0).sqrt()
+
+
+class TrainingRanges(nn.Module):
+    """The lowest and highest mean and standard deviation that each feature has in a training bag."""
+
+    means: Tensor
+    spreads: Tensor
+
+    def __init__(self, num_features: int) -> None:
+        super().__init__()
+        for name in ("means", "spreads"):
+            self.register_buffer(name, torch.zeros(2, num_features, dtype=torch.float64))
+
+    def fit(self, bags: Bags) -> None:
+        """Record the ranges of training bags."""
+        for limits, values in zip((self.means, self.spreads), _means_and_spreads(bags), strict=True):
+            limits.copy_(torch.stack(values.aminmax(dim=0)))
+
+    def forward(self, bags: Bags) -> Tensor:
+        """Return ``(B, d)`` flags.
+
+        A feature is flagged if the bag's mean is outside the range of means by more than that range's width, or its
+        spread is five times too large or too small, as after a change of unit.
+        """
+        means, spreads = _means_and_spreads(bags)
+        margin = self.means[1] - self.means[0] + 1e-6 * self.means.abs().amax(0)
+        far = (means < self.means[0] - margin) | (means > self.means[1] + margin)
+        narrow = (SPREAD_FACTOR * spreads < self.spreads[0]) & (bags.sizes[:, None] >= MIN_POINTS)
+        return far | narrow | (spreads > SPREAD_FACTOR * self.spreads[1])

@@ -1,0 +1,65 @@
+"""``python -m phasenet.predict``: apply a saved model to a table of new bags."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from omegaconf import DictConfig
+
+from phasenet import command
+from phasenet.errors import InputError
+from phasenet.models import load
+from phasenet.options import checked
+from phasenet.reports.predictions import by_target, write_predictions
+from phasenet.tables import Columns, ReadOptions, read_table
+from phasenet.training.options import choose_device
+
+__all__ = ["main", "predict"]
+
+log = logging.getLogger("phasenet.predict")
+
+
+def predict(config: dict[str, Any]) -> None:
+    """Write a prediction for each bag of a file, given the content of ``configs/predict.yaml``."""
+    checkpoint, source, output = (command.path(config, name) for name in ("checkpoint", "input", "output"))
+    model = load(checkpoint, choose_device(config["accelerator"]))
+    schema, trained_on = model.schema, model.origin.get("dataset", {})
+    if (
+        output.is_dir()
+        or output.suffix == ".pt"
+        or output.resolve() in (source.resolve(), Path(trained_on.get("path") or checkpoint).resolve())
+    ):
+        raise InputError(f"output={output} would overwrite a folder, a model or data: name a new file")
+    reading = ReadOptions.take(dict(config))
+    reading = replace(reading, missing=reading.missing + checked("missing", trained_on.get("missing", []), list[float]))
+    table = read_table(
+        source, Columns(checked("bag", config["bag"], str | None) or schema.bag, schema.features), reading
+    )
+
+    flags = model.out_of_range(table.bags)
+    outside = [""] * len(flags)
+    for bag in np.flatnonzero(flags.any(1)):
+        outside[bag] = " ".join(name for name, flag in zip(schema.features, flags[bag], strict=True) if flag)
+    columns = [*by_target("prediction", model.predict(table.bags), schema.targets), ("out_of_range", outside)]
+    write_predictions(output, table.bag_column, table.ids, columns, model.origin.get("simulated", False))
+
+    if model.origin.get("simulated"):
+        log.warning("This model was trained on simulated data.")
+    for name, count in zip(schema.features, flags.sum(0), strict=True):
+        if count:
+            log.warning(
+                "In %d of %d bags, %r is far outside its training range: check its unit.", count, len(flags), name
+            )
+    print(f"Wrote predictions for {len(flags)} bags to {output}")
+
+
+def main(settings: DictConfig) -> None:
+    """Run Hydra's job."""
+    with command.reporting_errors():
+        predict(command.plain(settings, "predict"))
+
+
+if __name__ == "__main__":
+    command.run("predict", main)

@@ -1,0 +1,108 @@
+"""Tuning and fitting the ridge models from sums of products, whose size does not depend on the number of bags."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from phasenet.bags import Bags
+from phasenet.datasets import Subset
+from phasenet.frequencies import median_bandwidth
+from phasenet.models import BagModel
+from phasenet.models.ridge import RidgeModel
+from phasenet.models.settings import TwoLevelSettings
+from phasenet.training.source import Source
+
+__all__ = ["RidgeSearch", "moments", "ridge_path"]
+
+
+def moments(features: Tensor, targets: Tensor) -> Tensor:
+    """Return ZᵀZ in float64, for Z = [1, features, targets]. Those of several blocks of rows add up."""
+    rows = torch.cat([torch.ones_like(targets[:, :1]), features, targets], 1).double()
+    return rows.T @ rows
+
+
+def ridge_path(sums: Tensor, outputs: int, penalties: Tensor) -> Tensor:
+    """Minimise ‖y − b − Fw‖² + λ‖w‖² for every λ from one factorisation, and return [b; w], shape ``(L, 1 + p, T)``."""
+    means = sums[0, 1:] / sums[0, 0]
+    centred = sums[1:, 1:] - torch.outer(sums[0, 1:], means)
+    values, vectors = torch.linalg.eigh(centred[:-outputs, :-outputs])
+    shrunk = vectors.T @ centred[:-outputs, -outputs:] / (values.clamp(min=0) + penalties[:, None])[..., None]
+    weights = torch.einsum("pq,lqt->lpt", vectors, shrunk)
+    return torch.cat([(means[-outputs:] - means[:-outputs] @ weights)[:, None], weights], 1)
+
+
+def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
+    """Return each solution's mean squared error on the rows that the sums are of."""
+    count, _, outputs = solutions.shape
+    residual = torch.cat([solutions, -torch.eye(outputs).to(solutions).expand(count, -1, -1)], 1)
+    return (torch.einsum("pq,lqt->lpt", sums, residual) * residual).sum((1, 2)) / (sums[0, 0] * outputs)
+
+
+class RidgeSearch:
+    """Finds the bandwidths and penalty with the least validation error, and leaves the model fitted with them.
+
+    Every bandwidth rescales the same random draw, and its features are computed once.
+
+    Attributes:
+        chosen: The best settings.
+        errors: The least validation loss at each first-level bandwidth.
+    """
+
+    @torch.no_grad()
+    def __init__(self, model: BagModel, train: Subset, validation: Subset, seed: int) -> None:
+        self.core: RidgeModel = model.core
+        self.sources, self.seed = [Source(train, model), Source(validation, model)], seed
+        self.penalties = torch.tensor(self.core.settings.penalties, dtype=torch.float64, device=model.device)
+        self.outputs = len(model.schema.targets)
+        self.sample = self.core.first_input(model.scaler(train.sample_bags(512)))
+        self.chosen: dict[str, Any] = {}
+        self.errors: dict[float, float] = {}
+        median, least = median_bandwidth(self.sample.points), torch.inf
+        for bandwidth in self.core.settings.bandwidths:
+            for chosen, candidate, (fitting, held_out) in self._candidates(bandwidth * median):
+                solutions = ridge_path(fitting, self.outputs, self.penalties)
+                error, best = _squared_errors(held_out, solutions).min(0)
+                self.errors[bandwidth] = min(error.item(), self.errors.get(bandwidth, torch.inf))
+                if error < least:
+                    least, self.sums = error.item(), fitting + held_out
+                    state = {**copy.deepcopy(candidate.state_dict()), "weights": solutions[best]}
+                    self.chosen = {"bandwidth": bandwidth, **chosen, "penalty": self.penalties[best].item()}
+        self.core.load_state_dict(state)
+
+    def refit(self) -> None:
+        """Solve again on the training and validation bags together."""
+        self.core.weights.copy_(
+            ridge_path(self.sums, self.outputs, self.penalties.new_tensor([self.chosen["penalty"]]))[0]
+        )
+
+    def _candidates(self, bandwidth: float) -> Iterator[tuple[dict[str, float], RidgeModel, list[Tensor]]]:
+        """Yield each second-level choice, its model, and its sums on the training and on the validation bags."""
+        self.core.layer.reset_parameters(bandwidth, torch.Generator().manual_seed(self.seed))
+        choices = list(self._second_levels())
+        sums = [[self.penalties.new_zeros(()) for _ in self.sources] for _ in choices]
+        for side, source in enumerate(self.sources):
+            for bags, targets in map(source.take, source.parts):
+                features = self._first_level(bags)
+                for totals, (_, candidate) in zip(sums, choices, strict=True):
+                    totals[side] = totals[side] + moments(candidate.second_level(features), targets)
+        return ((*choice, totals) for choice, totals in zip(choices, sums, strict=True))
+
+    def _first_level(self, bags: Bags) -> Tensor:
+        return self.core.layer(self.core.first_input(bags))
+
+    def _second_levels(self) -> Iterator[tuple[dict[str, float], RidgeModel]]:
+        settings = self.core.settings
+        if not isinstance(settings, TwoLevelSettings):
+            yield {}, self.core
+            return
+        features = self.core.layer(self.sample)
+        self.core.outer_centre.copy_(features.mean(0))
+        median = median_bandwidth(features, pairs=1024)
+        for bandwidth in settings.outer_bandwidths:
+            candidate = copy.deepcopy(self.core)
+            assert candidate.outer is not None
+            candidate.outer.reset_parameters(bandwidth * median, torch.Generator().manual_seed(self.seed + 2**31))
+            yield {"outer_bandwidth": bandwidth}, candidate

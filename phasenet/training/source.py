@@ -1,0 +1,47 @@
+"""A model's training or validation bags, ready for its core."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from phasenet.bags import BLOCK_BAGS, BLOCK_VALUES, Bags, runs
+from phasenet.datasets import Subset
+from phasenet.models import BagModel
+
+__all__ = ["Source"]
+
+RESIDENT_BYTES = 2**28  # of standardised points kept in main memory; a GPU keeps up to a quarter of its free memory
+
+
+class Source:
+    """Standardised bags on the model's device: prepared once if they fit there, and otherwise whenever needed.
+
+    Attributes:
+        parts: Slices that cover the bags, each small enough to :meth:`take` at once.
+    """
+
+    def __init__(self, subset: Subset, model: BagModel) -> None:
+        self.subset, self.model = subset, model
+        self.features = subset.dataset.bags.num_features
+        self.parts = list(runs(subset.sizes, BLOCK_BAGS, BLOCK_VALUES // self.features))
+
+    @cached_property
+    def _resident(self) -> Bags | None:
+        device = self.model.device
+        room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
+        if 4 * self.features * self.subset.sizes.sum() > room:
+            return None
+        points = torch.cat([self.model.scaler(block).points for block in self.subset.blocks()])
+        return Bags.from_sizes(points, self.subset.sizes)
+
+    @cached_property
+    def _targets(self) -> Tensor:
+        return self.model.encode(self.subset.targets)
+
+    def take(self, chosen: NDArray[np.int64] | slice) -> tuple[Bags, Tensor]:
+        """Return some of the bags, and their standardised targets."""
+        bags = self.model.scaler(self.subset[chosen].gather()) if self._resident is None else self._resident[chosen]
+        return bags, self._targets[chosen if isinstance(chosen, slice) else torch.from_numpy(chosen)]

@@ -1,0 +1,208 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from phasenet import load
+from phasenet.files import CONFIGS
+from phasenet.tables import write_table
+
+QUICK = ["model.num_frequencies=8", "trainer.max_epochs=4", "noise.repeats=2", "noise.levels=[1]"]
+CLUSTERS = ["dataset=dark_matter", "dataset.num_clusters=40", *QUICK]
+TABLE = [
+    "dataset=table",
+    "dataset.path=my.csv",
+    "dataset.bag=group",
+    "dataset.target=mass",
+    "dataset.absolute=[v]",
+    *QUICK,
+]
+
+
+def metrics(folder="run"):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+
+
+@pytest.fixture
+def catalogue(tmp_path):
+    rng = np.random.default_rng(0)
+    mass = rng.uniform(1, 3, 60)
+    bags = rng.normal(size=(60, 30, 2)) * mass[:, None, None]
+    ids = [f"{i:03d}" for i in range(60, 0, -1) for _ in range(30)]
+    columns = {"group": ids, "v": bags[..., 0].ravel(), "r": bags[..., 1].ravel(), "mass": mass.repeat(30)}
+    write_table(tmp_path / "my.csv", list(columns.items()))
+    return bags, columns
+
+
+def test_a_run_leaves_its_results(command):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    printed = command("train", *CLUSTERS, "model=phase_net", "hydra.run.dir=run")
+    found, predictions = metrics(), rows("run/predictions.csv")
+    assert "mean predictor" in printed and "dark_matter (simulated)" in printed
+    assert (found["dataset"], found["simulated"], found["model"], found["seed"]) == (
+        "dark_matter",
+        True,
+        "phase_net",
+        0,
+    )
+    errors = [float(row["prediction"]) - float(row["true"]) for row in predictions]
+    assert found["test"]["rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))))
+    assert found["noise"][0]["p05"] <= found["noise"][0]["rmse"] <= found["noise"][0]["p95"]
+    assert predictions[0]["data"] == "simulated" and "(simulated)" in Path("run/report.html").read_text(
+        encoding="utf-8"
+    )
+    assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["best.ckpt", "last.ckpt"]
+
+    events = EventAccumulator("run").Reload()
+    assert {"frequencies", "amplitudes"} <= set(events.Tags()["histograms"])
+    assert {"predicted_against_true", "error_against_noise"} <= set(events.Tags()["images"])
+    assert "_hparams_/session_start_info" in events.PluginTagToContent("hparams")
+    assert found["validation"]["rmse"] == pytest.approx(
+        min(e.value for e in events.Scalars("validation/rmse")), rel=1e-4
+    )
+
+    command("train", *CLUSTERS, "model=lgrr", "hydra.run.dir=run")
+    assert metrics("run/earlier-1") == found and load("run").settings.name == "lgrr"
+
+
+@pytest.mark.parametrize("choice", sorted(f"{path.parent.name}={path.stem}" for path in CONFIGS.glob("*/*.yaml")))
+def test_every_config_composes(choice):
+    hydra = pytest.importorskip("hydra")
+    from phasenet.command import plain
+    from phasenet.models import model_settings
+    from phasenet.training.options import TrainerOptions
+    from phasenet.training.scoring import NoiseOptions
+
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = plain(hydra.compose("train", [choice]), "train")
+    parsed = {"model": model_settings(**config["model"]).name, "noise": NoiseOptions.parse(config["noise"]).family}
+    assert TrainerOptions.parse(config["trainer"]).max_epochs > 0
+    group, name = choice.split("=")
+    assert {**parsed, "dataset": config["dataset"]["name"]}.get(group, name) == name or choice == "noise=none"
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch):
+    from phasenet.training.module import NetworkModule
+
+    command("train", *CLUSTERS, "model=phase_net", "seed=3", "hydra.run.dir=whole")
+    step, epochs = NetworkModule.training_step, []
+
+    def interrupted_once(module, *arguments):
+        epochs.append(module.current_epoch)
+        if epochs == [0, 1]:
+            raise KeyboardInterrupt
+        step(module, *arguments)
+
+    monkeypatch.setattr(NetworkModule, "training_step", interrupted_once)
+    with pytest.raises(SystemExit, match="130"):
+        command("train", *CLUSTERS, "model=phase_net", "seed=3", "hydra.run.dir=run")
+    with pytest.raises(SystemExit, match="seed differs"):
+        command("train", "resume=run", "seed=4")
+    for _ in range(2):  # the second time there is nothing left to train
+        command("train", "resume=run")
+        assert metrics() == metrics("whole") and epochs == [0, 1, 1, 2, 3]
+    command("train", "resume=run", "trainer.max_epochs=5")
+    assert epochs[5:] == [4]
+
+
+def test_a_sweep_ranks_its_runs_and_outlives_a_failure(command, capsys):
+    with pytest.raises(SystemExit, match="2 of 4 runs stopped"):
+        command(
+            "train",
+            "-m",
+            *CLUSTERS[:2],
+            "noise=none",
+            "model=lgrr,glrr",
+            "model.num_frequencies=8,0",
+            "folds=3",
+            "hydra.sweep.dir=sweep",
+        )
+    ranked = rows("sweep/sweep.csv")
+    scores = [metrics(f"sweep/{row['run']}")["validation"] for row in ranked]
+    assert [float(row["validation_rmse"]) for row in ranked] == sorted(score["rmse"] for score in scores)
+    assert {row["settings"] for row in ranked} == {"lgrr", "glrr"} and len(scores[0]["folds"]) == 3
+    assert Path("sweep/sweep.png").stat().st_size and "validation RMSE" in capsys.readouterr().out
+
+
+def test_train_returns_the_validation_error(tmp_path):
+    hydra = pytest.importorskip("hydra")
+    from phasenet.command import plain
+    from phasenet.train import train
+
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = plain(hydra.compose("train", [*CLUSTERS, "model=lgrr"]), "train")
+    assert train(config, tmp_path) == metrics(tmp_path)["validation"]["rmse"]
+
+
+def test_predict_and_evaluate_on_a_users_table(command, catalogue):
+    bags, columns = catalogue
+    command("train", *TABLE, "model=glrr", "hydra.run.dir=run")
+    columns["v"] = np.where(np.arange(1800) < 30, 1000, 1) * columns["v"]
+    write_table("new.csv", [(name.upper(), columns[name]) for name in ("r", "mass", "group", "v")])
+    printed = command("predict", "checkpoint=run/model.pt", "input=new.csv", "output=out/p.csv")
+    found = rows("out/p.csv")
+    assert [row["GROUP"] for row in found] == columns["group"][::30]
+    assert [float(row["prediction"]) for row in found[1:]] == pytest.approx(load("run").predict(bags[1:]), abs=1e-6)
+    assert [row["out_of_range"] for row in found] == ["v"] + [
+        ""
+    ] * 59 and "In 1 of 60 bags, 'v' is far outside" in printed
+    with pytest.raises(SystemExit, match="would overwrite"):
+        command("predict", "checkpoint=run/model.pt", "input=new.csv", "output=new.csv")
+
+    command("evaluate", "checkpoint=run/model.pt", *QUICK[2:], "hydra.run.dir=again")
+    assert all(metrics("again")[key] == metrics()[key] for key in ("test", "noise", "mean_predictor"))
+    write_table("part.csv", [(name, cells[30:630]) for name, cells in reversed(columns.items())])
+    command(
+        "evaluate", "checkpoint=run", "dataset=table", "dataset.path=part.csv", "noise=laplace", "hydra.run.dir=other"
+    )
+    assert [row["group"] for row in rows("other/predictions.csv")] == columns["group"][30:630:30]
+    assert metrics("other")["noise_family"] == "laplace"
+    Path("part.csv").replace("my.csv")
+    with pytest.raises(SystemExit, match="data has changed"):
+        command("evaluate", "checkpoint=run")
+
+
+def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
+    _, columns = catalogue
+    name = "<script>$\\frac$</script>"
+    labels = np.where(np.arange(60) % 2, 1.0, -1.0).repeat(30)
+    write_table("my.csv", [("group", columns["group"]), ("v", columns["v"]), (name, labels)])
+    printed = command(
+        "train",
+        *TABLE,
+        f"dataset.target='{name}'",
+        "noise.features=[v]",
+        "model=glrr",
+        "model.penalties=[1e-8]",
+        "hydra.run.dir=run",
+    )
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 4
+    assert "did not beat the mean" in page and "did not beat the mean" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "model.num_frequencies=1.5"], "model.num_frequencies must be a whole number"),
+        (["train", "+model.depth=3"], "unknown option model.depth"),
+        (["train", "+colour=3"], "unknown option colour"),
+        (["train", "noise.family=pink"], "one of gaussian, laplace"),
+        (["train", "noise.features=[mass]"], "noise.features.*no column 'mass'"),
+        (["train", "folds=1"], "at least 2"),
+        (["train", *TABLE], "no file .*my.csv"),
+        (["train", "resume=nowhere"], "not a run's folder"),
+        (["predict", "input=a.csv"], "checkpoint is not set"),
+        (["evaluate", "checkpoint=a.pt"], "no file a.pt"),
+    ],
+)
+def test_mistakes_get_a_message(command, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        command(*arguments)

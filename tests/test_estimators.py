@@ -1,0 +1,91 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from phasenet import Bags, load
+from phasenet.estimators import BagRegressor, FourierFeatures, PhaseFeatures
+from phasenet.models import MODELS
+
+rng = np.random.default_rng(0)
+Y = rng.uniform(1, 4, 150)
+X = [rng.exponential([scale, 1], (rng.integers(60, 120), 2)) for scale in Y]
+DENSE = np.stack([bag[:60] for bag in X])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_regressor_is_silent_and_survives_clone_and_pickle(model, tmp_path, monkeypatch, capfd, recwarn):
+    monkeypatch.chdir(tmp_path)
+    state = torch.get_rng_state()
+    settings = {"outer_frequencies": 32} if model in ("pgrr", "ggrr") else None
+    estimator = clone(
+        BagRegressor(model, num_frequencies=np.int64(24), settings=settings, max_epochs=25, random_state=0)
+    )
+    assert estimator.fit(X[:120], Y[:120]).score(X[120:], Y[120:]) > 0.7
+    assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir()) and not recwarn.list
+    assert torch.equal(state, torch.get_rng_state())
+    assert np.array_equal(pickle.loads(pickle.dumps(estimator)).predict(X), estimator.predict(X))
+    estimator.save("model.pt")
+    assert load("model.pt").predict(X) == pytest.approx(estimator.predict(X), abs=1e-3)
+
+
+@pytest.mark.parametrize("bags", [X, DENSE, Bags.from_list(X)], ids=["list", "array", "Bags"])
+def test_searches_and_pipelines(bags):
+    grid = {"model": ["plrr", "lgrr"], "num_frequencies": [8, 16]}
+    assert GridSearchCV(BagRegressor(random_state=0), grid, cv=2, error_score="raise").fit(bags, Y).best_score_ > 0.6
+    for features in (FourierFeatures, PhaseFeatures):
+        assert cross_val_score(make_pipeline(features(32, random_state=0), RidgeCV()), bags, Y, cv=2).min() > 0.5
+
+
+def test_every_form_of_input_gives_the_same_result():
+    estimator = BagRegressor("glrr", num_frequencies=8, random_state=0).fit(DENSE, Y[:, None])
+    expected = estimator.predict(DENSE)
+    assert expected.shape == (150, 1)
+    for form in (list(DENSE), torch.tensor(DENSE, requires_grad=True), Bags.from_dense(DENSE), DENSE.tolist()):
+        assert np.array_equal(clone(estimator).fit(form, Y[:, None]).predict(form), expected)
+
+
+def test_transformer_estimates_the_gaussian_kernel_far_from_the_origin():
+    bags = [bag[:20] + 1e7 for bag in X[:3]]
+    transformer = FourierFeatures(50_000, bandwidth=2.0, standardize=False, random_state=0)
+    features = transformer.fit_transform(bags)
+    exact = [[np.exp(-((a[:, None] - b) ** 2).sum(-1) / 8).mean() for a in bags] for b in bags]
+    np.testing.assert_allclose(features @ features.T, exact, atol=0.006)
+    assert len(transformer.get_feature_names_out()) == features.shape[1]
+
+
+def test_log_dir_gets_files_and_a_second_fit_starts_afresh(tmp_path):
+    estimator = BagRegressor("phase_net", num_frequencies=8, max_epochs=2, log_dir=tmp_path)
+    estimator.fit(X, Y).set_params(num_frequencies=4).fit(X, Y)
+    assert (tmp_path / "checkpoints/last.ckpt").exists() and (tmp_path / "earlier-1/checkpoints").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "bags", "labels", "message"),
+    [
+        ({"model": "forest"}, X, Y, "unknown model 'forest'"),
+        ({"settings": {"depth": 3}}, X, Y, "unknown option model.depth"),
+        ({"num_frequencies": 0}, X, Y, "at least 1"),
+        ({"absolute": [2]}, X, Y, "from 0 to 1"),
+        ({}, X, Y[1:], "each of the 150 bags"),
+        ({}, X, np.where(np.arange(150) == 7, np.nan, Y), "bag 7 is not finite"),
+        ({}, X, 0 * Y, "nothing to learn"),
+        ({}, X[:2], Y[:2], "too few bags"),
+        ({}, X[0], X[0][:, 0], r"\(bags, points, features\)"),
+    ],
+)
+def test_bad_input(options, bags, labels, message):
+    with pytest.raises(ValueError, match=message):
+        BagRegressor(**options).fit(bags, labels)
+
+
+def test_use_before_fit():
+    for call in (BagRegressor().predict, PhaseFeatures().transform):
+        with pytest.raises(NotFittedError):
+            call(X)

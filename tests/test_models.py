@@ -1,0 +1,235 @@
+import copy
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+from phasenet import Bags, load
+from phasenet.datasets import load_split
+from phasenet.errors import DivergenceError, InputError
+from phasenet.models import MODELS, model_settings, save
+from phasenet.training import crossval, source
+from phasenet.training.fit import fit
+from phasenet.training.options import TrainerOptions
+from phasenet.training.ridge import moments, ridge_path
+from phasenet.training.scoring import NoiseOptions, assess, noisy_predictions, predict_subset, regression_metrics
+
+
+def fitted(split, name, epochs=15, device="cpu", seed=0, **changes):
+    small = {"outer_frequencies": 32} if name in ("pgrr", "ggrr") else {}
+    settings = model_settings(name, **{"num_frequencies": 24, **small, **changes})
+    options = TrainerOptions.of(max_epochs=epochs, accelerator=device, enable_progress_bar=False)
+    return fit(settings, split.train, split.validation, options, seed)
+
+
+def changed(split, **fields):
+    dataset = replace(split.train.dataset, **fields)
+    return replace(split, **{name: replace(part, dataset=dataset) for name, part in vars(split).items()})
+
+
+def error_ratio(model, split):
+    metrics = assess(model, split.test, NoiseOptions.of(levels=[]), 0).metrics
+    return metrics["test"]["rmse"] / metrics["mean_predictor"]["rmse"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_learns_and_predicts_consistently(small, name, device, tmp_path):
+    model, bags = fitted(small, name, device=device).model, [bag.numpy() for bag in small.test.gather()]
+    assert error_ratio(model, small) < 0.65
+    expected = model.predict(bags)
+    assert expected.shape == (len(bags),)
+    assert np.array_equal(fitted(small, name, device=device).model.predict(bags), expected)
+
+    save(model, tmp_path / "model.pt")
+    assert torch.load(tmp_path / "model.pt", weights_only=True)["version"] == 1
+    assert np.array_equal(load(tmp_path, device).predict(bags), expected)
+    close = pytest.approx(expected, abs=1e-3)
+    assert load(tmp_path).predict([-bag[::-1] for bag in bags]) == close  # neither order nor, here, sign matters
+    assert np.concatenate([model.train().predict([bag]) for bag in bags]) == close
+
+
+@pytest.mark.parametrize("name", ["phase_net", "plrr"])
+def test_units_constant_columns_and_wild_values_do_not_matter(small, name):
+    bags = small.train.dataset.bags
+    speed = 13.8 + 1e-7 * bags.points.abs()
+    speed[::5000] = 1e9
+    schema = replace(small.train.dataset.schema, features=["speed", "constant"], absolute=[])
+    awkward = changed(
+        small,
+        bags=bags.with_points(torch.cat([speed, 0 * speed + 0.1], 1)),
+        schema=schema,
+        targets=1e-9 * small.train.dataset.targets,
+    )
+    assert error_ratio(fitted(awkward, name).model, awkward) < 1.25 * error_ratio(fitted(small, name).model, small)
+
+
+@pytest.mark.parametrize("name", ["fourier_net", "glrr"])
+def test_several_targets(small, name):
+    y = small.train.dataset.targets
+    split = changed(
+        small, targets=np.hstack([y, -1000 * y]), schema=replace(small.train.dataset.schema, targets=["a", "b"])
+    )
+    result = assess(fitted(split, name).model, split.test, NoiseOptions.of(levels=[1], repeats=2), 0)
+    assert result.predictions[:, 1] == pytest.approx(-1000 * result.predictions[:, 0], rel=1e-4)
+    assert result.metrics["test"]["targets"]["b"]["r2"] > 0.6
+
+
+@pytest.mark.parametrize("name", ["phase_net", "plrr"])
+def test_test_bags_steer_nothing_and_streaming_changes_nothing(small, name, monkeypatch):
+    expected = predict_subset(fitted(small, name, 3).model, small.test)
+    data = small.train.dataset
+    held_out = torch.from_numpy(np.isin(np.arange(len(data.bags)), small.test.index))[:, None]
+    points = torch.where(data.bags.per_point(held_out), 1e5, data.bags.points)
+    spoiled = changed(small, bags=data.bags.with_points(points), targets=np.where(held_out, 99, data.targets))
+    monkeypatch.setattr(source, "RESIDENT_BYTES", 0)
+    assert np.array_equal(predict_subset(fitted(spoiled, name, 3).model, small.test), expected)
+
+
+def test_network_stops_early_on_its_best_weights(small):
+    noise = changed(small, targets=np.random.default_rng(0).normal(size=small.train.dataset.targets.shape))
+    result = fitted(noise, "phase_net", 500)
+    assert result.chosen["epochs"] == result.chosen["best_epoch"] + 20
+
+
+def test_frequencies_can_stay_fixed(small):
+    runs = [(1, False), (3, False), (3, True)]
+    first, fixed, learned = (
+        fitted(small, "phase_net", n, learn_frequencies=learn).model.core.layer.frequencies for n, learn in runs
+    )
+    assert torch.equal(first, fixed) and not torch.equal(first, learned)
+
+
+@pytest.mark.parametrize("rate", [1e3, 1e30])
+def test_divergence_is_named(small, rate, device):
+    with pytest.raises(DivergenceError, match=r"model\.learning_rate"):
+        fitted(small, "phase_net", learning_rate=rate, device=device)
+
+
+def test_ridge_path_agrees_with_scikit_learn():
+    features, targets = torch.randn(40, 60).double() + 3, torch.randn(40, 2).double()
+    sums = moments(features[:15], targets[:15]) + moments(features[15:], targets[15:])
+    for penalty, solution in zip(
+        [1e-3, 10], ridge_path(sums, 2, torch.tensor([1e-3, 10], dtype=torch.float64)), strict=True
+    ):
+        ridge = Ridge(penalty).fit(features, targets)
+        np.testing.assert_allclose(solution, np.vstack([ridge.intercept_, ridge.coef_.T]), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["plrr", "glrr", "lgrr", "pgrr", "ggrr"])
+def test_ridge_models_agree_with_scikit_learn_on_their_features(small, name):
+    penalties = [1e-4, 1e-2, 1.0]
+    result = fitted(small, name, penalties=penalties)
+    model, core = result.model, result.model.core
+
+    def features(part):
+        return core.second_level(core.layer(core.first_input(model.scaler(part.gather())))).double().numpy()
+
+    def ridge(penalty, train, test):
+        return Ridge(penalty).fit(features(train), train.targets[:, 0]).predict(features(test))
+
+    errors = [
+        np.mean((ridge(p, small.train, small.validation) - small.validation.targets[:, 0]) ** 2) for p in penalties
+    ]
+    assert result.chosen["penalty"] == penalties[np.argmin(errors)]
+    assert np.mean((result.validation_predictions - small.validation.targets) ** 2) == pytest.approx(
+        min(errors), rel=1e-4
+    )
+    expected = ridge(result.chosen["penalty"], small.train + small.validation, small.test)
+    assert model.predict(small.test.gather()) == pytest.approx(expected, abs=1e-5)
+
+
+def test_cross_validation_keeps_groups_together_and_test_bags_out(small, monkeypatch):
+    seen, groups = [], small.train.dataset.groups
+    monkeypatch.setattr(crossval, "fit", lambda s, *parts: seen.append(parts[:2]) or fit(s, *parts))
+    monkeypatch.setattr(
+        crossval, "predict_subset", lambda model, part: seen.append([part]) or predict_subset(model, part)
+    )
+    scores = crossval.cross_validate(model_settings("lgrr", num_frequencies=8), small, 3, TrainerOptions.of(), 0, 0)
+    assert len(scores["folds"]) == 3 and min(scores["folds"]) <= scores["rmse"] <= max(scores["folds"])
+    for fitting, scored in zip(seen[::2], seen[1::2], strict=True):
+        assert sorted(g for part in (*fitting, *scored, small.test) for g in set(groups[part.index])) == list(range(67))
+    assert sum(len(part) for (part,) in seen[1::2]) == len(small.train + small.validation)
+
+
+def test_metrics_do_not_depend_on_units():
+    true, predicted = np.array([[1.0], [2.0], [6.0]]), np.array([[2.0], [2.0], [4.0]])
+    scores = regression_metrics(predicted, true, ["y"])
+    assert scores == pytest.approx({"mse": 5 / 3, "rmse": (5 / 3) ** 0.5, "mae": 1, "r2": 1 - 5 / 14})
+    assert regression_metrics(13.8 + 1e-6 * predicted, 13.8 + 1e-6 * true, ["y"])["r2"] == pytest.approx(scores["r2"])
+    assert regression_metrics(predicted[:1], true[:1], ["y"])["r2"] is None
+
+
+@pytest.mark.parametrize(
+    ("protocol", "features", "expected"),
+    [("paper", None, [1, 1]), ("paper", ["b"], [0, 1]), ("physical", None, [1, 0])],
+)
+def test_noise_protocols(small, protocol, features, expected):
+    data = small.train.dataset
+    points = torch.cat([data.bags.points, data.bags.per_point(torch.randn(len(data.bags), 1))], 1)
+    split = changed(
+        small, bags=data.bags.with_points(points), schema=replace(data.schema, features=["a", "b"], absolute=[])
+    )
+    model, seen = copy.deepcopy(fitted(split, "lgrr").model), []
+    model.core.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].points))
+    noisy_predictions(model, split.test, NoiseOptions.of(levels=[3], protocol=protocol, features=features), 0)
+    added = torch.stack(seen) - model.scaler(split.test.gather()).points
+    assert added.square().mean((0, 1)).tolist() == pytest.approx([1.5 * share for share in expected], rel=0.2, abs=1e-9)
+
+
+def test_physical_noise_comes_before_the_absolute_value(small):
+    model, lowest = fitted(small, "lgrr").model, []
+    model.core.register_forward_pre_hook(lambda _, inputs: lowest.append(inputs[0].points.min().item()))
+    for protocol in ("paper", "physical"):
+        noisy_predictions(model, small.test, NoiseOptions.of(levels=[1], repeats=1, protocol=protocol), 0)
+    assert lowest[0] < model.scaler.standardise(torch.zeros(1, 1)).item() <= lowest[1]
+
+
+def test_bags_in_another_unit_are_flagged(small):
+    model, bags = fitted(small, "lgrr").model, small.test.gather()
+    assert not model.out_of_range(bags).any()
+    assert all(model.out_of_range(bags.with_points(factor * bags.points)).all() for factor in (1e3, 1e-3))
+    assert np.isfinite(model.predict([[[1e300]]])).all()
+    with pytest.raises(InputError, match="2 features, but the model takes 1: v_los"):
+        model.predict(Bags.from_dense(torch.ones(1, 3, 2)))
+
+
+@pytest.mark.parametrize("dataset", ["gama", "aerosol_sim", "dark_matter"])
+def test_phase_net_reaches_its_target(dataset):
+    split = load_split(dataset)
+    model = fitted(split, "phase_net", 5 if dataset == "dark_matter" else 60, num_frequencies=128).model
+    assert error_ratio(model, split) <= 0.55
+
+
+def test_loading_needs_neither_hydra_nor_lightning(small, tmp_path):
+    save(fitted(small, "plrr").model, tmp_path / "model.pt")
+    script = f"import phasenet, sys; phasenet.load({str(tmp_path)!r}).predict([[[1.0]]]); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
+    assert not {"hydra", "omegaconf", "lightning", "matplotlib", "pyarrow"} & set(loaded)
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("loading ran code",)
+
+
+def test_bad_model_files_are_named(small, tmp_path):
+    save(fitted(small, "plrr").model, path := tmp_path / "model.pt")
+    whole, content = path.read_bytes(), torch.load(path)
+    for data in (whole[: len(whole) // 2], b"", b"bag,x\n"):
+        path.write_bytes(data)
+        with pytest.raises(InputError, match="truncated or damaged"):
+            load(path)
+    for other, message in [
+        ({"weight": torch.ones(1)}, "not a phasenet model"),
+        ({**content, "origin": Trap()}, "not written by phasenet"),
+        ({**content, "version": 99}, "format 99.*upgrade"),
+        ({**content, "settings": {"name": "os.system"}}, "no model 'os.system'"),
+        ({**content, "state": {}}, "is damaged"),
+    ]:
+        torch.save(other, path)
+        with pytest.raises(InputError, match=message):
+            load(path)
