@@ -13,7 +13,7 @@ from torch import Tensor
 
 from phasenet.errors import InputError
 
-__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "runs"]
+__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "runs", "sample_points"]
 
 BLOCK_BAGS = 4096
 BLOCK_VALUES = 2**21  # points × features in a block of bags: 16 MB as float64
@@ -250,6 +250,18 @@ def runs(sizes: NDArray[np.int64], max_count: int, max_total: int) -> Iterator[s
         last = max(first + 1, min(first + max_count, fitting))
         yield slice(first, last)
         first = last
+
+
+def sample_points(bags: Bags, index: NDArray[np.int64]) -> Tensor:
+    """Return the points of some bags or, if there are many, a uniform sample of them; always the same one."""
+    stops = bags.host_offsets[index + 1]
+    ends = (stops - bags.host_offsets[index]).cumsum()
+    count = min(16_384, BLOCK_VALUES // bags.num_features)
+    rows = (
+        np.arange(ends[-1]) if ends[-1] <= count else np.sort(np.random.default_rng(0).integers(ends[-1], size=count))
+    )
+    rows += np.repeat(stops - ends, np.diff(rows.searchsorted(ends), prepend=0))
+    return bags.points[torch.from_numpy(rows).to(bags.device)]
 
 
 def _matrix(values: Tensor | ArrayLike, what: str) -> Tensor:

@@ -13,10 +13,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from phasenet import run_folder
-from phasenet.bags import Bags, BagsLike, as_bags, as_floats
+from phasenet.bags import Bags, BagsLike, as_bags, as_floats, sample_points
 from phasenet.datasets import Dataset
-from phasenet.datasets.dataset import sample_points
 from phasenet.datasets.splits import divide
+from phasenet.devices import choose_device
 from phasenet.errors import InputError
 from phasenet.frequencies import median_bandwidth
 from phasenet.layers import FourierLayer, PhaseLayer
@@ -25,7 +25,7 @@ from phasenet.models.scaling import InputScaler
 from phasenet.options import Count, Fraction, Positive, Seed, checked
 from phasenet.schema import Schema
 from phasenet.training.fit import fit
-from phasenet.training.options import TrainerOptions, choose_device
+from phasenet.training.options import TrainerOptions
 
 __all__ = ["BagRegressor", "FourierFeatures", "PhaseFeatures"]
 

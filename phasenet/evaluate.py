@@ -9,12 +9,12 @@ from omegaconf import DictConfig
 
 from phasenet import command, run_folder
 from phasenet.datasets import Subset, load_dataset
+from phasenet.devices import choose_device
 from phasenet.errors import InputError
 from phasenet.models import BagModel, load
 from phasenet.options import Seed, checked
 from phasenet.reports.results import write_results
 from phasenet.reports.summary import summary
-from phasenet.training.options import choose_device
 from phasenet.training.scoring import NoiseOptions, assess
 
 __all__ = ["evaluate", "main"]

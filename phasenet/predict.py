@@ -9,12 +9,12 @@ import numpy as np
 from omegaconf import DictConfig
 
 from phasenet import command
+from phasenet.devices import choose_device
 from phasenet.errors import InputError
 from phasenet.models import load
 from phasenet.options import checked
 from phasenet.reports.predictions import by_target, write_predictions
 from phasenet.tables import Columns, ReadOptions, read_table
-from phasenet.training.options import choose_device
 
 __all__ = ["main", "predict"]
 

@@ -19,6 +19,7 @@ OUTPUTS = [
     "metrics.json",
     "predictions.csv",
     "report.html",
+    "comparison.json",
     "error.txt",
     "hparams.yaml",
     "events.out.tfevents.*",

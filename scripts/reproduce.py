@@ -20,7 +20,7 @@ from phasenet.errors import InputError
 from phasenet.files import write_json
 from phasenet.models import BagModel, model_settings
 from phasenet.options import defaults
-from phasenet.reports.plots import label, new_figure
+from phasenet.reports.figures import label, new_figure
 from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
 from phasenet.training.options import TrainerOptions

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from phasenet.bags import BLOCK_VALUES, Bags
+from phasenet.bags import Bags, sample_points
 from phasenet.errors import InputError
 from phasenet.schema import Schema, find_column
 
-__all__ = ["Dataset", "Subset", "sample_points"]
+__all__ = ["Dataset", "Subset"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,17 +107,5 @@ class Subset:
         return next(self.dataset.bags.blocks(count, np.random.default_rng(0).permutation(self.index)))
 
     def sample_points(self) -> Tensor:
-        """See :func:`sample_points`."""
+        """See :func:`phasenet.bags.sample_points`."""
         return sample_points(self.dataset.bags, self.index)
-
-
-def sample_points(bags: Bags, index: NDArray[np.int64]) -> Tensor:
-    """Return the points of some bags or, if there are many, a uniform sample of them; always the same one."""
-    stops = bags.host_offsets[index + 1]
-    ends = (stops - bags.host_offsets[index]).cumsum()
-    count = min(16_384, BLOCK_VALUES // bags.num_features)
-    rows = (
-        np.arange(ends[-1]) if ends[-1] <= count else np.sort(np.random.default_rng(0).integers(ends[-1], size=count))
-    )
-    rows += np.repeat(stops - ends, np.diff(rows.searchsorted(ends), prepend=0))
-    return bags.points[torch.from_numpy(rows).to(bags.device)]

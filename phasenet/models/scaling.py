@@ -2,27 +2,14 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from phasenet.bags import Bags
+from phasenet.moments import robust_moments
 
-__all__ = ["InputScaler", "robust_moments"]
+__all__ = ["InputScaler"]
 
 LIMIT = 1e30  # keeps an absurd value's angle from overflowing float32
-
-
-def robust_moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return each column's mean and standard deviation, with wild values pulled in so that they set neither.
-
-    A value is wild if it lies outside the central 98% by more than three times that range's width. A column that is
-    constant, up to rounding, has deviation 0.
-    """
-    low, high = np.quantile(values, [0.01, 0.99], axis=0, method="nearest")
-    reach = np.where(high > low, 3 * (high - low), np.inf)  # a rare flag has no central range, and is not wild
-    tame = values.clip(low - reach, high + reach) - low
-    spread = tame.std(0)
-    return low + tame.mean(0), np.where(spread > 1e-15 * np.abs(low), spread, 0.0)
 
 
 class InputScaler(nn.Module):

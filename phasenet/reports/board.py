@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from phasenet.reports.results import flatten
+from phasenet.reports.text import flatten
 from phasenet.training.scoring import Assessment
 
 __all__ = ["log_results"]

@@ -1,16 +1,14 @@
 """Self-contained HTML pages. Everything that goes into one is escaped, and figures are embedded as images."""
 
 import base64
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
-from matplotlib.figure import Figure
 
 from phasenet.files import atomic
 
-__all__ = ["png", "write_page"]
+__all__ = ["write_page"]
 
 _TEMPLATE = """<!doctype html>
 <html lang="en">
@@ -41,12 +39,6 @@ _TEMPLATE = """<!doctype html>
 {% endfor %}
 </html>
 """
-
-
-def png(figure: Figure) -> bytes:
-    """Draw a figure."""
-    figure.savefig(image := io.BytesIO(), format="png", dpi=120)
-    return image.getvalue()
 
 
 def write_page(

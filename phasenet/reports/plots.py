@@ -1,4 +1,4 @@
-"""Figures of a model's results. They use no global state, so drawing them leaves a user's own plots alone."""
+"""Figures of a model's results."""
 
 from typing import Any
 
@@ -6,28 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from phasenet.reports.figures import label, new_figure
 from phasenet.training.scoring import Assessment, Floats
 
-__all__ = ["amplitudes", "error_against_noise", "label", "new_figure", "predicted_against_true", "residuals"]
+__all__ = ["amplitudes", "error_against_noise", "predicted_against_true", "residuals"]
 
 MOST_POINTS = 5000  # in a scatter plot
 MOST_TARGETS = 4
-
-
-def new_figure(panels: int = 1, size: tuple[float, float] = (4.8, 3.8)) -> tuple[Figure, list[Axes]]:
-    """Return a figure with a row of panels."""
-    figure = Figure((size[0] * panels, size[1]), layout="constrained")
-    axes = list(figure.subplots(1, panels, squeeze=False)[0])
-    for panel in axes:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def label(panel: Axes, title: str, x: str, y: str) -> None:
-    """Name a panel and its axes. Users' names are not read as formulas."""
-    panel.set_title(title, parse_math=False, fontsize=11)
-    panel.set_xlabel(x, parse_math=False)
-    panel.set_ylabel(y, parse_math=False)
 
 
 def _each_target(result: Assessment) -> tuple[Figure, list[tuple[Axes, str, Floats, Floats]]]:

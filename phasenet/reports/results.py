@@ -1,26 +1,18 @@
 """The files that hold a model's results."""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from phasenet.files import write_json
 from phasenet.reports import plots
-from phasenet.reports.page import png, write_page
+from phasenet.reports.figures import png
+from phasenet.reports.page import write_page
 from phasenet.reports.predictions import by_target, write_predictions
 from phasenet.reports.summary import beats_the_mean, score_rows, verdict
+from phasenet.reports.text import flatten
 from phasenet.training.scoring import Assessment
 
-__all__ = ["flatten", "write_results"]
-
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield nested settings under the dotted names that a command line uses."""
-    for name, value in config.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
+__all__ = ["write_results"]
 
 
 def write_results(folder: Path, result: Assessment, config: dict[str, Any]) -> dict[str, bytes]:

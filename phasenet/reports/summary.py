@@ -1,21 +1,11 @@
 """The short table that ends a run."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from phasenet.reports.text import aligned
 from phasenet.training.scoring import Assessment
 
-__all__ = ["aligned", "beats_the_mean", "score_rows", "summary", "verdict"]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Lay out rows of text as a table whose first column is flush left and whose others are flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        row[0].ljust(widths[0]) + "".join(c.rjust(w + 3) for c, w in zip(row[1:], widths[1:], strict=True))
-        for row in rows
-    )
-    return "\n".join(line.rstrip() for line in lines)
+__all__ = ["beats_the_mean", "score_rows", "summary", "verdict"]
 
 
 def score_rows(metrics: dict[str, Any]) -> list[list[str]]:

@@ -7,10 +7,8 @@ from typing import Any
 import yaml
 
 from phasenet.files import atomic
-from phasenet.reports.page import png
-from phasenet.reports.plots import label, new_figure
-from phasenet.reports.results import flatten
-from phasenet.reports.summary import aligned
+from phasenet.reports.figures import label, new_figure, png
+from phasenet.reports.text import aligned, flatten
 from phasenet.tables import write_table
 
 __all__ = ["summarise_sweep"]

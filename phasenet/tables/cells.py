@@ -119,7 +119,8 @@ class Names:
     def read(self, cells: pa.Array, place: Place) -> NDArray[np.int64]:
         """Return each cell's code, and −1 for an empty one."""
         try:
-            encoded = _plain(cells).dictionary_encode(null_encoding="encode")
+            ready = pa.types.is_dictionary(cells.type) and len(cells.dictionary) == 1 and not cells.null_count
+            encoded = cells if ready else _plain(cells).dictionary_encode(null_encoding="encode")
             distinct = encoded.dictionary
             if pa.types.is_floating(distinct.type):
                 distinct = pc.if_else(pc.is_nan(distinct), None, distinct)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from phasenet.bags import Bags
@@ -26,16 +27,18 @@ class Columns:
     """Which columns to read.
 
     Attributes:
-        bag: Says which bag a row is in.
+        bag: Says which bag a row is in. With ``None``, the file is one bag.
         features: The points' columns. ``None`` takes all that have no other use.
         numbers: Numeric columns with one value for each bag.
         texts: Columns of names with one value for each bag.
+        tags: Columns of names with a value for each row. Their codes follow the features in each point.
     """
 
-    bag: str
+    bag: str | None
     features: list[str] | None
     numbers: list[str] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,9 @@ class Table:
 
 def read_table(path: str | Path, columns: Columns, options: ReadOptions) -> Table:
     """Read a file's bags. Whatever is wrong or ambiguous in it raises an :class:`InputError` that says where."""
-    wanted = [columns.bag, *(columns.features or []), *columns.numbers, *columns.texts]
+    wanted = [*filter(None, [columns.bag]), *(columns.features or []), *columns.numbers, *columns.texts, *columns.tags]
     reading = _Reading(columns, options)
-    reading.add_sheet(open_sheet(Path(path).expanduser(), wanted, options))
+    reading.add_sheet(open_sheet(Path(path).expanduser(), wanted, options), Path(path).stem)
     return reading.finish(str(path))
 
 
@@ -64,41 +67,46 @@ class _Reading:
 
     def __init__(self, columns: Columns, options: ReadOptions) -> None:
         self.columns, self.options = columns, options
-        self.features, self.bag_column = columns.features or [], columns.bag
-        self.ids, self.texts, self.numbers = Names(), [Names() for _ in columns.texts], Numbers(options)
+        self.features, self.bag_column = columns.features or [], columns.bag or "file"
+        self.ids, self.numbers = Names(), Numbers(options)
+        self.texts, self.tags = [Names() for _ in columns.texts], [Names() for _ in columns.tags]
         self.points: list[NDArray[np.float64]] = []
         self.bag_of_point: list[NDArray[np.int64]] = []
         self.per_bag = np.empty((len(columns.numbers) + len(columns.texts), 0))  # NaN until a bag's first row
         self.dropped = 0
 
-    def add_sheet(self, sheet: Sheet) -> None:
+    def add_sheet(self, sheet: Sheet, name: str) -> None:
+        """Read a file. If no column says which bag a row is in, they are all in the one with this name."""
         find = partial(find_column, names=sheet.names, where=sheet.title)
-        bag, per_bag = find(self.columns.bag), [find(name) for name in self.columns.numbers + self.columns.texts]
-        if self.features:
-            features = [find(name) for name in self.features]
-        else:  # a column without a name is a data frame's index, or what a trailing separator leaves
-            features = [
-                i for i, name in enumerate(sheet.names) if i not in (bag, *per_bag) and not _UNNAMED.fullmatch(name)
+        bag = [] if self.columns.bag is None else [find(self.columns.bag)]
+        others = [find(wanted) for wanted in self.columns.tags + self.columns.numbers + self.columns.texts]
+        if not self.features:  # a column without a name is a data frame's index, or what a trailing separator leaves
+            self.features = [
+                own for i, own in enumerate(sheet.names) if i not in bag + others and not _UNNAMED.fullmatch(own)
             ]
-            self.features = [sheet.names[find(sheet.names[i])] for i in features]
-        if not features:
+        if not (features := [find(wanted) for wanted in self.features]):
             raise InputError(f"{sheet.title} has no columns left to use as features")
+        chosen = bag + features + others
         for position in features:
-            if (*features, bag, *per_bag).count(position) > 1:
+            if chosen.count(position) > 1:
                 raise InputError(
                     f"{sheet.title}: the feature {sheet.names[position]!r} is asked for twice or has another use"
                 )
-        self.bag_column = sheet.names[bag]
-        chosen = [bag, *features, *per_bag]
+        self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
+        names = [self.bag_column, *(sheet.names[position] for position in features + others)]
         for batch in sheet.batches(chosen):
-            self._add_batch(batch, sheet.title, [sheet.names[position] for position in chosen])
+            if not bag:
+                same = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int8), [name])
+                batch = Batch([same, *batch.columns], batch.rows)
+            self._add_batch(batch, sheet.title, names)
 
     def _add_batch(self, batch: Batch, title: str, names: list[str]) -> None:
         def place(column: int, at: int) -> str:
-            bag = f" (bag {str(batch.columns[0][at].as_py())[:40]!r})" if column else ""
+            bag = f" (bag {str(batch.columns[0][at].as_py())[:40]!r})" if column and self.columns.bag else ""
             return f"{title}, row {batch.rows[at]}{bag}, column {names[column]!r}"
 
-        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * (len(names) - 1 - len(self.texts)), *self.texts]
+        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * len(self.features), *self.tags]
+        readers += [*[self.numbers] * len(self.columns.numbers), *self.texts]
         values = [reader.read(batch.columns[column], partial(place, column)) for column, reader in enumerate(readers)]
         keep: NDArray[np.bool_] | None = None
         for column, cells in enumerate(values):
@@ -116,7 +124,7 @@ class _Reading:
                 [cells[keep] for cells in values],
                 Batch([c.filter(keep) for c in batch.columns], batch.rows[keep]),
             )
-        bags, width = values[0].astype(np.int64, copy=False), len(self.features)
+        bags, width = values[0].astype(np.int64, copy=False), len(self.features) + len(self.tags)
 
         if (short := len(self.ids.codes) - self.per_bag.shape[1]) > 0:
             self.per_bag = np.pad(self.per_bag, ((0, 0), (0, short + self.per_bag.shape[1])), constant_values=np.nan)
@@ -145,7 +153,7 @@ class _Reading:
             )
             ids, index = [name for name, kept in zip(ids, present, strict=True) if kept], (present.cumsum() - 1)[index]
         bags = Bags.from_index(np.concatenate(self.points), index)
-        _refuse_totals(bags, ids, title)
+        _refuse_totals(bags, ids, len(self.features), title)
         numbers, codes = np.split(self.per_bag[:, np.flatnonzero(present)], [len(self.columns.numbers)])
         texts = [np.array(list(names.codes))[row.astype(int)] for names, row in zip(self.texts, codes, strict=True)]
         return Table(
@@ -163,13 +171,13 @@ _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _TOTAL = re.compile(r"(grand |sub ?-?)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
-def _refuse_totals(bags: Bags, ids: list[str], title: str) -> None:
-    """A spreadsheet's totals would pass for a bag of one point."""
+def _refuse_totals(bags: Bags, ids: list[str], features: int, title: str) -> None:
+    """A spreadsheet's totals would pass for a bag of one point or, without bags, for a last point."""
     single = np.flatnonzero(np.diff(bags.host_offsets) == 1)
-    suspects = [ids[bag] for bag in single if _TOTAL.fullmatch(ids[bag])]
-    if len(bags.points) > 5 and len(bags) - 1 in single:
-        last, rest = bags.points[-1].numpy(), bags.points[:-1].sum(0).numpy()
-        if np.allclose(last, rest, rtol=1e-6, atol=0) and (np.abs(last) > bags.points[:-1].max(0).values.numpy()).any():
-            suspects.append(ids[-1])
-    if suspects:
-        raise InputError(f"{title}: the one row of bag {suspects[0]!r} looks like a totals row: delete it")
+    for bag in single:
+        if _TOTAL.fullmatch(ids[bag]):
+            raise InputError(f"{title}: the one row of bag {ids[bag]!r} looks like a totals row: delete it")
+    if len(bags.points) > 5 and (len(bags) == 1 or len(bags) - 1 in single):
+        last, rest = bags.points[-1, :features], bags.points[:-1, :features]
+        if last.allclose(rest.sum(0), rtol=1e-6, atol=0) and ((last > rest.amax(0)) | (last < rest.amin(0))).any():
+            raise InputError(f"{title}: the last row is the sum of the others, like a totals row: delete it")

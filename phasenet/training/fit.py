@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from phasenet.datasets import Subset
+from phasenet.devices import choose_device
 from phasenet.errors import InputError
 from phasenet.models import BagModel, RidgeSettings, Settings
-from phasenet.training.options import TrainerOptions, choose_device
+from phasenet.training.options import TrainerOptions
 from phasenet.training.ridge import RidgeSearch
 from phasenet.training.scoring import Floats, predict_subset
 

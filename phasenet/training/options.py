@@ -1,25 +1,12 @@
 """Where and for how long to train."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-import torch
+from phasenet.devices import Accelerator
+from phasenet.options import Count, Options, defaults
 
-from phasenet.errors import InputError
-from phasenet.options import Count, Options, checked, defaults
-
-__all__ = ["Accelerator", "TrainerOptions", "choose_device"]
-
-Accelerator = Literal["auto", "cpu", "cuda", "gpu"]
-
-
-def choose_device(accelerator: str) -> torch.device:
-    """Return the device that an ``accelerator`` setting means on this machine."""
-    if checked("accelerator", accelerator, Accelerator) != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if accelerator in ("cuda", "gpu"):
-        raise InputError(f"accelerator is {accelerator}, but PyTorch finds no CUDA GPU: use auto or cpu")
-    return torch.device("cpu")
+__all__ = ["TrainerOptions"]
 
 
 @dataclass(frozen=True)

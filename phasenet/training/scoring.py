@@ -11,7 +11,7 @@ from torch import Tensor
 from phasenet.bags import Bags
 from phasenet.datasets import Subset
 from phasenet.models import BagModel
-from phasenet.models.scaling import robust_moments
+from phasenet.moments import robust_moments
 from phasenet.noise import Family, bag_noise
 from phasenet.options import Count, NonNegative, Options, defaults
 from phasenet.schema import Schema

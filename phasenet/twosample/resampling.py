@@ -1,0 +1,39 @@
+"""p-values from sign flips and permutations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phasenet.options import Count, checked
+
+__all__ = ["TestResult", "draw_signs", "pvalues", "result"]
+
+
+@dataclass(frozen=True)
+class TestResult:
+    """A test's statistic, which grows with the evidence, and its p-value, which is at least 1 / (1 + n_resamples)."""
+
+    __test__ = False  # not a test for pytest to collect
+
+    statistic: float
+    pvalue: float
+
+
+def draw_signs(count: int, n_resamples: int, rng: np.random.Generator) -> Tensor:
+    """Return a row of ones, which stands for the data as it is, and then ``n_resamples`` rows of random signs."""
+    shape = 1 + checked("n_resamples", n_resamples, Count), count
+    bits = np.unpackbits(rng.integers(256, size=(shape[0], -(-count // 8)), dtype=np.uint8), 1, count)
+    bits[0] = 1
+    return torch.from_numpy(bits).double().mul_(2).sub_(1)
+
+
+def pvalues(observed: Tensor, statistics: Tensor) -> Tensor:
+    """Return the share of ``statistics``, the data's own included, that reach each observed value up to rounding."""
+    return (statistics >= (observed - 1e-6 * (1 + observed.abs()))[..., None]).double().mean(-1)
+
+
+def result(statistics: Tensor) -> TestResult:
+    """Test the first statistic against those of the resamples that follow it."""
+    return TestResult(statistics[0].item(), pvalues(statistics[0], statistics).item())

@@ -1,0 +1,75 @@
+"""Checking the two samples of a test."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from phasenet.bags import BLOCK_VALUES, all_finite, as_floats
+from phasenet.errors import InputError
+from phasenet.schema import find_column
+
+__all__ = ["Floats", "Rng", "Sample", "Samples", "check_samples", "take_rows"]
+
+Sample = Tensor | ArrayLike
+Rng = int | np.random.Generator | None
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Two finite samples of shapes ``(n_x, d)`` and ``(n_y, d)``, their columns' names, and where to compute."""
+
+    x: Tensor
+    y: Tensor
+    names: list[str]
+    device: torch.device
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to work on at once."""
+        return max(1, BLOCK_VALUES // (4 * len(self.names)))
+
+
+def take_rows(sample: Tensor, rows: NDArray[np.int64]) -> Floats:
+    """Copy some rows to main memory, as float64."""
+    return sample.index_select(0, torch.from_numpy(rows).to(sample.device)).cpu().double().numpy()
+
+
+def _column_names(sample: Any) -> list[str] | None:
+    return [str(name) for name in sample.columns] if hasattr(sample, "columns") else None
+
+
+def check_samples(x: Any, y: Any, min_rows: int, device: str | torch.device | None = None) -> Samples:
+    """Accept arrays, tensors or data frames. A vector is one column, and two data frames are matched by name."""
+    names, other = _column_names(x), _column_names(y)
+    tensors = []
+    for label, sample, own in ("x", x, names), ("y", y, other):
+        for name, kind in zip(own or [], getattr(sample, "dtypes", []) if own else [], strict=False):
+            if getattr(kind, "kind", "f") not in "biuf":
+                raise InputError(
+                    f"{label}'s column {name!r} holds {kind} values, not numbers: convert it or leave it out"
+                )
+        tensor = as_floats(sample, label).detach()
+        tensor = tensor[:, None] if tensor.ndim == 1 else tensor
+        if tensor.ndim != 2 or tensor.shape[1] == 0:
+            raise InputError(f"{label} must have shape (rows, columns), but got {tuple(tensor.shape)}")
+        if len(tensor) < min_rows:
+            raise InputError(f"too few rows: {label} has {len(tensor)}, and at least {min_rows} are needed")
+        if not all_finite(tensor):
+            row, column = (~tensor.isfinite()).nonzero()[0].tolist()
+            where = f"row {row}, column {repr(own[column]) if own else column}"
+            raise InputError(
+                f"{label} has a non-finite value ({tensor[row, column].item()}) at {where}: drop or fill it"
+            )
+        tensors.append(tensor)
+    first, second = tensors
+    if first.shape[1] != second.shape[1]:
+        raise InputError(f"mismatched columns: x has {first.shape[1]} and y has {second.shape[1]}")
+    if names and other and names != other:
+        second = second[:, [find_column(name, other, "y") for name in names]]
+    names = names or other or [str(position) for position in range(first.shape[1])]
+    return Samples(first, second, names, torch.device(device or (second.device if first.is_cpu else first.device)))

@@ -1,0 +1,275 @@
+"""Measure the two-sample tests' level, power and speed. All data is simulated, except in the part ``higgs``.
+
+python scripts/study_twosample.py level|power|figure1|speed [--runs N] [--out FOLDER]
+python scripts/study_twosample.py higgs --higgs FILE
+
+FILE is a subset of UCI HIGGS with a header and the label last, or the full HIGGS.csv.gz. ``speed`` needs hyppo.
+"""
+
+import argparse
+import multiprocessing
+import time
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import signal, stats
+from timing import print_header, print_row, race
+
+from phasenet.reports.figures import label, new_figure
+from phasenet.tables import Columns, ReadOptions, read_table
+from phasenet.twosample import fourier_test, me_test, phase_test, phd_test, sme_test
+
+ALPHA = 0.05
+Problem = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
+NOISES = {
+    "gaussian": lambda rng, shape: rng.normal(size=shape),
+    "laplace": lambda rng, shape: rng.laplace(0, 0.5**0.5, shape),
+    "student": lambda rng, shape: rng.standard_t(5, shape) * 0.6**0.5,
+    "cauchy": lambda rng, shape: rng.standard_cauchy(shape) * stats.norm.ppf(0.75),
+    "uniform": lambda rng, shape: rng.uniform(-(3**0.5), 3**0.5, shape),
+    "correlated": lambda rng, shape: 0.6 * rng.normal(size=shape) + 0.8 * rng.normal(size=(shape[0], 1)),
+}
+
+
+@dataclass(frozen=True)
+class Chi2:
+    """The paper's problem: columns of χ²(k) / k, plus noise at ratios of variances. ``rho`` makes AR(1) series."""
+
+    rows: tuple[int, int]
+    d: int = 5
+    ratios: tuple[float, float] = (0, 0)
+    noise: str = "gaussian"
+    freedom: tuple[int, int] = (4, 4)
+    rho: float = 0
+
+    def __call__(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        return tuple(self.sample(rng, *own) for own in zip(self.rows, self.ratios, self.freedom, strict=True))
+
+    def sample(self, rng: np.random.Generator, n: int, ratio: float, k: int) -> np.ndarray:
+        values = rng.chisquare(k, (n + (200 if self.rho else 0), self.d)) / k
+        if self.rho:
+            values = signal.lfilter([(1 - self.rho**2) ** 0.5], [1, -self.rho], values - 1, axis=0)[200:]
+        return values + (ratio * 2 / k) ** 0.5 * NOISES[self.noise](rng, values.shape)
+
+
+def rejections(test: Callable, problem: Problem, name: str, runs: range) -> int:
+    streams = (np.random.default_rng([zlib.crc32(name.encode()), run]) for run in runs)
+    return sum(test(*problem(rng), rng=rng).pvalue <= ALPHA for rng in streams)
+
+
+@cache
+def pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(
+        mp_context=multiprocessing.get_context("spawn"), initializer=torch.set_num_threads, initargs=(1,)
+    )
+
+
+def rate(test: Callable, problem: Problem, runs: int, name: str = "") -> float:
+    """Return the share of runs that reject. The seeds follow from the case's name, so none is picked."""
+    parts = [range(first, min(first + 50, runs)) for first in range(0, runs, 50)]
+    return sum(pool().map(partial(rejections, test, problem, name or repr(problem)), parts)) / runs
+
+
+def limit(runs: int) -> float:
+    """Return the top of the 99% interval about α."""
+    return ALPHA + stats.norm.ppf(0.995) * (ALPHA * (1 - ALPHA) / runs) ** 0.5
+
+
+def level(arguments: argparse.Namespace) -> None:
+    cases = [(Chi2((n, n), 5, (0, 3)), None) for n in (20, 50, 100, 150, 200, 300, 500, 1000, 10_000)]
+    cases += [
+        (Chi2(rows, 5, ratios), None)
+        for rows in ((50, 5000), (500, 5000), (3000, 10_000))
+        for ratios in ((0, 3), (3, 0), (0, 0))
+    ]
+    cases += [(Chi2(rows, d, (0, 3)), None) for d in (1, 50) for rows in ((20, 20), (200, 200), (1000, 5000))]
+    cases += [(Chi2((n, n), 5, (0.25, 3), noise), None) for noise in list(NOISES)[1:] for n in (200, 1000)]
+    cases += [(Chi2(rows, 5, (0, 1), freedom=(1, 1)), None) for rows in ((200, 200), (1000, 5000))]
+    cases += [
+        (Chi2((n, n), 3, (0, ratio), rho=rho), block)
+        for n, rho, block in ((1000, 0.5, 30), (5000, 0.9, 200))
+        for ratio in (0, 3)
+    ]
+    print_header(
+        "rows",
+        "d",
+        "noise",
+        "ratios",
+        "other",
+        f"rejected of {arguments.runs} (limit {limit(arguments.runs):.3f})",
+        f"of 10,000 fresh (limit {limit(10_000):.4f})",
+    )
+    for case, block in cases:
+        test = partial(phase_test, block=block)
+        first = rate(test, case, arguments.runs)
+        again = f"{rate(test, case, 10_000, f'{case} again'):.4f}" if first > limit(arguments.runs) else ""
+        other = f"AR(1), ρ = {case.rho}, block={block}" if block else "χ²(1)" if case.freedom[0] == 1 else ""
+        print_row(
+            [
+                "{} and {}".format(*case.rows),
+                case.d,
+                case.noise,
+                "{} and {}".format(*case.ratios),
+                other,
+                f"{first:.3f}",
+                again,
+            ]
+        )
+    print_header(
+        "rows in each",
+        "me_test, no noise",
+        "fourier_test, no noise",
+        "sme_test, ratios 0 and 3",
+        "phd_test, ratios 0 and 3",
+    )
+    for n in (20, 100, 500):
+        rates = [rate(test, Chi2((n, n)), arguments.runs) for test in (me_test, fourier_test)]
+        print_row([n, *rates, *(rate(test, Chi2((n, n), 5, (0, 3)), arguments.runs) for test in (sme_test, phd_test))])
+
+
+def chi2_alternative(ratio: float, n: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    return Chi2((n, n), 5, (ratio, ratio), freedom=(4, 8))(rng)
+
+
+def small_mode(n: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Equal means, but a tenth of y sits in a second mode along a diagonal, and y has more noise."""
+    x, y = rng.normal(size=(2, n, 8))
+    return x, y + ((rng.random((n, 1)) < 0.1) - 0.1) * 1.2 + 0.5 * NOISES["laplace"](rng, y.shape)
+
+
+def reversed_bend(n: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Every column has the same law in both, but one bends with the square of another in opposite senses."""
+    samples = rng.normal(size=(2, n, 4))
+    bend = stats.norm.ppf(stats.chi2.cdf(samples[..., 0] ** 2, 1).clip(1e-9, 1 - 1e-9))
+    samples[..., 1] = 0.96**0.5 * samples[..., 1] + 0.2 * bend * np.array([[1], [-1]])
+    return tuple(samples)
+
+
+def power(arguments: argparse.Namespace) -> None:
+    problems = {
+        "χ², no noise": partial(chi2_alternative, 0),
+        "χ², noise 0.25": partial(chi2_alternative, 0.25),
+        "small second mode": small_mode,
+        "reversed bend": reversed_bend,
+    }
+    figure, axes = new_figure(len(problems), (3.2, 3.2))
+    print_header("alternative", "rows for 80% power: phase_test", "sme_test", "ratio")
+    for panel, (name, problem) in zip(axes, problems.items(), strict=True):
+        needed = []
+        for test in phase_test, sme_test:
+            sizes, rates = [], [0.0]
+            while rates[-1] < 0.9 and len(sizes) < 20:
+                sizes.append(round(50 * 2 ** (len(sizes) / 2)))
+                rates.append(rate(test, partial(problem, sizes[-1]), arguments.runs, f"{name} {sizes[-1]}"))
+            panel.semilogx(sizes, rates[1:], marker="o", markersize=3, label=test.__name__)
+            needed.append(np.exp(np.interp(0.8, np.maximum.accumulate(rates[1:]), np.log(sizes), right=np.nan)))
+        panel.axhline(0.8, color="0.4", linestyle="--", linewidth=1)
+        label(panel, f"{name} (simulated)", "rows in each sample", "power")
+        print_row([name, *(f"{n:.0f}" for n in needed), needed[0] / needed[1]])
+    axes[0].legend(frameon=False)
+    figure.savefig(arguments.out / "power.png", dpi=100)
+
+
+def plot_rates(
+    panel: object, title: str, curves: dict[str, tuple[Callable, Callable[[int], Problem]]], sizes: list[int], runs: int
+) -> None:
+    print_header(title, *map(str, sizes))
+    for name, (test, problem) in curves.items():
+        rates = [rate(test, problem(n), runs, f"{title} {name} {n}") for n in sizes]
+        panel.semilogx(sizes, rates, marker="o", markersize=3, label=name)
+        print_row([name, *rates])
+    panel.axhline(limit(runs), color="0.4", linestyle="--", linewidth=1)
+    panel.set_ylim(-0.02, 1.02)
+    panel.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+    label(panel, title, "rows in each sample", f"share of {runs} runs rejected")
+
+
+def figure1(arguments: argparse.Namespace) -> None:
+    def curves(freedom: tuple[int, int], cases: list[tuple[Callable, tuple[float, float]]]) -> dict:
+        return {
+            f"{test.__name__}, noise {ratios[0]} and {ratios[1]}": (
+                test,
+                lambda n, ratios=ratios: Chi2((n, n), 5, ratios, freedom=freedom),
+            )
+            for test, ratios in cases
+        }
+
+    nulls = [
+        (test, ratios) for ratios in ((0.01, 0.05), (0.25, 0.5)) for test in (me_test, phd_test, sme_test, phase_test)
+    ]
+    alternatives = [(me_test, (0, 0)), (phd_test, (0, 0)), (phd_test, (0.01, 0.05))]
+    alternatives += [(sme_test, ratios) for ratios in ((0, 0), (0.01, 0.05), (0.1, 0.1), (0.25, 0.25))] + [
+        (phase_test, (0.25, 0.25))
+    ]
+    figure, axes = new_figure(2, (6.4, 3.8))
+    plot_rates(axes[0], "Type I error (simulated)", curves((4, 4), nulls), [500, 2000, 8000], arguments.runs)
+    plot_rates(axes[1], "Power (simulated)", curves((4, 8), alternatives), [250, 500, 1000, 2000, 4000], arguments.runs)
+    figure.savefig(arguments.out / "figure1.png", dpi=100)
+
+
+@cache
+def higgs_classes(path: Path) -> list[np.ndarray]:
+    """Return the background's and the signal's four jet angles and seven high-level features."""
+    full = path.name.startswith("HIGGS.csv")  # no header, and the label first
+    positions = [7, 11, 15, 19, *range(21, 28)]
+    table = read_table(path, Columns("0" if full else "label", None), ReadOptions.of(header=not full))
+    return [bag[:, positions].float().numpy() for bag in table.bags]
+
+
+def higgs_rows(path: Path, columns: slice, n: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    return tuple(rows[rng.choice(len(rows), n, replace=False), columns] for rows in higgs_classes(path))
+
+
+def higgs(arguments: argparse.Namespace) -> None:
+    most = min(map(len, higgs_classes(arguments.higgs))) // 4  # larger draws overlap, and stop being separate runs
+    figure, axes = new_figure(2, (5.4, 3.8))
+    parts = (
+        ("high-level features", slice(4, None), [100, 200, 500, 1000]),
+        ("jet angles", slice(4), [200, 500, 1000, 10_000, 40_000, 100_000]),
+    )
+    for panel, (name, columns, sizes) in zip(axes, parts, strict=True):
+        problem = lambda n, columns=columns: partial(higgs_rows, arguments.higgs, columns, n)  # noqa: E731
+        curves = {test.__name__: (test, problem) for test in (me_test, sme_test, phase_test)}
+        plot_rates(panel, f"HIGGS, {name}", curves, [n for n in sizes if n <= most], arguments.runs)
+    figure.savefig(arguments.out / "higgs.png", dpi=100)
+
+
+def speed(arguments: argparse.Namespace) -> None:
+    from hyppo.ksample import MMD
+
+    rng = np.random.default_rng(0)
+    print_header("rows in each sample, d = 5", "phase_test, seconds", "sme_test", "phd_test")
+    for n in (4000, 100_000, 1_000_000, 10_000_000):
+        x, y = Chi2((n, n))(rng)
+        tests = [phase_test, sme_test, phd_test][: 3 if n <= 1_000_000 else 2]
+        print_row([n, *race({test.__name__: partial(test, x, y, rng=0) for test in tests}, rounds=1).values()])
+    x, y = Chi2((4000, 4000))(rng)
+    MMD().test(x[:50], y[:50])  # compile
+    start = time.perf_counter()
+    MMD().test(x, y)
+    theirs, ours = time.perf_counter() - start, race({"": partial(phase_test, x, y, rng=0)})[""]
+    print(f"\nn = 4,000: hyppo's MMD {theirs:.3g} s, phase_test {ours:.3g} s, ratio {theirs / ours:.0f}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (level, power, figure1, higgs, speed)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--higgs", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("outputs/twosample"))
+    arguments = parser.parse_args()
+    if arguments.part == "higgs" and not arguments.higgs:
+        parser.error("the part higgs needs --higgs FILE")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    parts[arguments.part](arguments)
+
+
+if __name__ == "__main__":
+    main()
