@@ -36,8 +36,8 @@ def _one_way(steps: Floats, least: int) -> np.ndarray:
 
 def _sort_keys(steps: Floats) -> np.ndarray:
     """Flag the columns that the rows are sorted by: the first keys, then those that break their ties, and so on."""
-    keys = _one_way(steps, 1)
-    while (found := ~keys & _one_way(steps[~steps[:, keys].any(1)], 6)).any():
+    keys, tied = _one_way(steps, 1), (steps == 0).mean(0) > 0.3
+    while (found := ~keys & _one_way(steps[~steps[:, keys & tied].any(1)], 6)).any():
         keys |= found
     return keys
 
