@@ -1,6 +1,6 @@
 defaults:
   - dataset: gama
-  - model: phase_net
+  - model: robust
   - noise: gaussian
   - trainer: default
   - command

@@ -8,26 +8,34 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from phasenet import run_folder
 from phasenet.bags import Bags, BagsLike, as_bags, as_floats, sample_points
 from phasenet.datasets import Dataset
-from phasenet.datasets.splits import divide
+from phasenet.datasets.splits import Share, hold_out
 from phasenet.devices import choose_device
 from phasenet.errors import InputError
 from phasenet.frequencies import median_bandwidth
 from phasenet.layers import FourierLayer, PhaseLayer
-from phasenet.models import model_settings, save
+from phasenet.models import BagModel, model_settings, save
+from phasenet.models.intervals import COVERAGE
 from phasenet.models.scaling import InputScaler
 from phasenet.options import Count, Fraction, Positive, Seed, checked
 from phasenet.schema import Schema
 from phasenet.training.fit import fit
 from phasenet.training.options import TrainerOptions
 
-__all__ = ["BagRegressor", "FourierFeatures", "PhaseFeatures"]
+__all__ = ["BagClassifier", "BagRegressor", "FourierFeatures", "PhaseFeatures"]
 
 RandomState = int | np.random.RandomState | None
 
@@ -59,18 +67,20 @@ class _OnBags(BaseEstimator):
         return module if device.type == "cpu" else copy.deepcopy(module).to(device)
 
 
-class BagRegressor(RegressorMixin, _OnBags):
-    """Predicts a number, or several, for each bag, with any of the models of ``python -m phasenet.train``.
+class _BagEstimator(_OnBags):
+    """Fits any of the models of ``python -m phasenet.train``.
 
     A setting left at ``None`` takes the model's default.
 
     Args:
         model: A name in ``configs/model``.
+        noise: For ``robust``, the noise level to prepare for; 0 is none.
         num_frequencies: The number of frequencies m.
         settings: Any of the model's other settings, such as ``{"learning_rate": 0.001}``.
         max_epochs: The most epochs that a network trains for.
         patience: A network stops after this many epochs without a better validation loss.
         validation_fraction: The share of the bags held out for stopping and tuning.
+        calibration_fraction: The share, up to 1,000 bags, held out for a regression's intervals; 0 gives none.
         absolute: The positions of features whose absolute value the model uses.
         feature_names: The columns' names, which ``phasenet.predict`` looks for in a file; ``x0``, ``x1``, … by default.
         accelerator: ``"auto"`` takes a GPU if there is one; or ``"cpu"`` or ``"cuda"``.
@@ -81,6 +91,86 @@ class BagRegressor(RegressorMixin, _OnBags):
     Attributes:
         model_: The fitted :class:`~phasenet.models.BagModel`.
         chosen_: What was chosen on the validation bags.
+    """
+
+    def __init__(
+        self,
+        model: str = "robust",
+        *,
+        noise: float | None = None,
+        num_frequencies: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        max_epochs: int | None = None,
+        patience: int | None = None,
+        validation_fraction: float = 0.15,
+        calibration_fraction: float = 0.125,
+        absolute: Sequence[int] = (),
+        feature_names: Sequence[str] | None = None,
+        accelerator: str = "auto",
+        random_state: RandomState = None,
+        verbose: bool = False,
+        log_dir: str | Path | None = None,
+    ) -> None:
+        self.model = model
+        self.noise = noise
+        self.num_frequencies = num_frequencies
+        self.settings = settings
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.calibration_fraction = calibration_fraction
+        self.absolute = absolute
+        self.feature_names = feature_names
+        self.accelerator = accelerator
+        self.random_state = random_state
+        self.verbose = verbose
+        self.log_dir = log_dir
+
+    def _fit(self, bags: Bags, labels: NDArray[np.float64], classes: list[str], groups: ArrayLike | None) -> Self:
+        if labels.ndim not in (1, 2) or len(labels) != len(bags) or not labels.size:
+            raise InputError(
+                f"y must have a label or a row for each of the {len(bags)} bags, but has shape {labels.shape}"
+            )
+        if not np.isfinite(labels).all():
+            raise InputError(f"the label of bag {np.argwhere(~np.isfinite(labels))[0, 0]} is not finite")
+        changes = _set(noise=self.noise, num_frequencies=self.num_frequencies)
+        settings, seed = model_settings(self.model, **{**(self.settings or {}), **changes}), _seed(self.random_state)
+        limits = _set(max_epochs=self.max_epochs, patience=self.patience)
+        options = TrainerOptions.of(accelerator=self.accelerator, enable_progress_bar=bool(self.verbose), **limits)
+        schema = self._schema(bags, ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])], classes)
+        dataset = Dataset("arrays", schema, bags, labels.reshape(len(bags), -1), [], _codes(groups, len(bags)))
+        validation = checked("validation_fraction", self.validation_fraction, Fraction)
+        parts = hold_out(
+            dataset.everything(), validation, checked("calibration_fraction", self.calibration_fraction, Share), seed
+        )
+        folder = None if self.log_dir is None else Path(self.log_dir)
+        if folder is not None:
+            run_folder.set_aside(folder)
+        fitted = fit(settings, parts, options, seed, folder)
+        self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, bags.num_features
+        return self
+
+    def _fitted(self) -> BagModel:
+        check_is_fitted(self, "model_")
+        return self._on_device(self.model_)
+
+    def save(self, path: str | Path) -> None:
+        """Write a ``model.pt`` for :func:`phasenet.load` and the commands. Unlike a pickle, later versions read it."""
+        save(self._fitted(), path)
+
+    def _schema(self, bags: Bags, targets: list[str], classes: list[str]) -> Schema:
+        count = bags.num_features
+        names = checked("feature_names", self.feature_names, list[str] | None) or [f"x{i}" for i in range(count)]
+        if len(set(names)) != len(names) or len(names) != count:
+            raise InputError(f"feature_names must be {count} different names, but got {names}")
+        absolute = checked("absolute", self.absolute, list[int])
+        if not all(0 <= position < count for position in absolute):
+            raise InputError(f"absolute must hold positions from 0 to {count - 1}, but got {absolute}")
+        return Schema(names, targets, absolute=[names[position] for position in absolute], classes=classes)
+
+
+class BagRegressor(RegressorMixin, _BagEstimator):
+    """Predicts a number, or several, for each bag. See :class:`_BagEstimator` for the arguments.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -90,80 +180,46 @@ class BagRegressor(RegressorMixin, _OnBags):
         True
     """
 
-    def __init__(
-        self,
-        model: str = "phase_net",
-        *,
-        num_frequencies: int | None = None,
-        settings: Mapping[str, Any] | None = None,
-        max_epochs: int | None = None,
-        patience: int | None = None,
-        validation_fraction: float = 0.2,
-        absolute: Sequence[int] = (),
-        feature_names: Sequence[str] | None = None,
-        accelerator: str = "auto",
-        random_state: RandomState = None,
-        verbose: bool = False,
-        log_dir: str | Path | None = None,
-    ) -> None:
-        self.model = model
-        self.num_frequencies = num_frequencies
-        self.settings = settings
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.absolute = absolute
-        self.feature_names = feature_names
-        self.accelerator = accelerator
-        self.random_state = random_state
-        self.verbose = verbose
-        self.log_dir = log_dir
-
     def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to labels of shape ``(B,)`` or ``(B, T)``. Bags with one value of ``groups`` stay together."""
-        settings = model_settings(self.model, **{**(self.settings or {}), **_set(num_frequencies=self.num_frequencies)})
-        limits = _set(max_epochs=self.max_epochs, patience=self.patience)
-        options = TrainerOptions.of(accelerator=self.accelerator, enable_progress_bar=bool(self.verbose), **limits)
-        share, seed = checked("validation_fraction", self.validation_fraction, Fraction), _seed(self.random_state)
-        bags, labels = _detached(X), as_floats(y, "y").double().numpy(force=True)
-        if labels.ndim not in (1, 2) or len(labels) != len(bags) or not labels.size:
-            raise InputError(
-                f"y must have a label or a row for each of the {len(bags)} bags, but has shape {labels.shape}"
-            )
-        if not np.isfinite(labels).all():
-            raise InputError(f"the label of bag {np.argwhere(~np.isfinite(labels))[0, 0]} is not finite")
-        targets = ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])]
-        dataset = Dataset(
-            "arrays", self._schema(bags, targets), bags, labels.reshape(len(bags), -1), [], _codes(groups, len(bags))
-        )
-        folder = None if self.log_dir is None else Path(self.log_dir)
-        if folder is not None:
-            run_folder.set_aside(folder)
-        train, validation = divide(dataset.everything(), [1 - share, share], seed)
-        fitted = fit(settings, train, validation, options, seed, folder)
-        self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, bags.num_features
+        labels = as_floats(y, "y").double().numpy(force=True)
         self._label_shape = labels.shape[1:]
-        return self
+        return self._fit(_detached(X), labels, [], groups)
 
     def predict(self, X: BagsLike) -> NDArray[np.float64]:
         """Predict each bag's label, in the shape that ``y`` had."""
-        check_is_fitted(self)
-        return self._on_device(self.model_).predict(X).reshape(-1, *self._label_shape)
+        return self._fitted().predict(X).reshape(-1, *self._label_shape)
 
-    def save(self, path: str | Path) -> None:
-        """Write a ``model.pt`` for :func:`phasenet.load` and the commands. Unlike a pickle, later versions read it."""
-        check_is_fitted(self)
-        save(self.model_, path)
+    def predict_interval(
+        self, X: BagsLike, coverage: float = COVERAGE
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return lower and upper bounds that hold the label of that share of bags like the training bags."""
+        lower, upper = self._fitted().predict_interval(X, coverage)
+        return lower.reshape(-1, *self._label_shape), upper.reshape(-1, *self._label_shape)
 
-    def _schema(self, bags: Bags, targets: list[str]) -> Schema:
-        count = bags.num_features
-        names = checked("feature_names", self.feature_names, list[str] | None) or [f"x{i}" for i in range(count)]
-        if len(set(names)) != len(names) or len(names) != count:
-            raise InputError(f"feature_names must be {count} different names, but got {names}")
-        absolute = checked("absolute", self.absolute, list[int])
-        if not all(0 <= position < count for position in absolute):
-            raise InputError(f"absolute must hold positions from 0 to {count - 1}, but got {absolute}")
-        return Schema(names, targets, absolute=[names[position] for position in absolute])
+
+class BagClassifier(ClassifierMixin, _BagEstimator):
+    """Predicts each bag's class, of two or more. See :class:`_BagEstimator` for the arguments.
+
+    Attributes:
+        classes_: The labels, in the order of :meth:`predict_proba`'s columns.
+    """
+
+    def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to a number or a name for each bag. Bags with one value of ``groups`` stay together."""
+        labels = column_or_1d(y)
+        check_classification_targets(labels)
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        return self._fit(_detached(X), numbers.astype(float), [str(name) for name in self.classes_], groups)
+
+    def predict_proba(self, X: BagsLike) -> NDArray[np.float64]:
+        """Return each bag's probability of each class."""
+        return self._fitted().predict_proba(X)
+
+    def predict(self, X: BagsLike) -> NDArray[Any]:
+        """Return each bag's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
 
 
 def _codes(groups: ArrayLike | None, count: int) -> NDArray[np.int64] | None:

@@ -38,7 +38,7 @@ def _bags_to_score(model: BagModel, options: dict[str, Any], named: bool) -> Sub
 
 
 def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
-    """Return a model's RMSE, given the content of ``configs/evaluate.yaml`` and the names that the user set."""
+    """Return a model's error, given the content of ``configs/evaluate.yaml`` and the names that the user set."""
     checkpoint = command.path(config, "checkpoint")
     model, noise = load(checkpoint, choose_device(config["accelerator"])), NoiseOptions.parse(config["noise"])
     seed = checked("seed", model.origin.get("seed", 0) if config["seed"] is None else config["seed"], Seed)
@@ -46,8 +46,14 @@ def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
         raise InputError(f"{folder} holds the model and its run's results: choose another hydra.run.dir")
     options, trained_on = config.get("dataset") or {}, model.origin.get("dataset", {})
     if named := "name" in options:  # what the user leaves unsaid about the columns is as in training
-        columns = {"bag": model.schema.bag, "features": model.schema.features, "target": model.schema.targets}
+        columns: dict[str, Any] = {
+            "bag": model.schema.bag,
+            "features": model.schema.features,
+            "target": model.schema.targets,
+        }
         columns |= {"absolute": [], "missing": trained_on.get("missing", [])}
+        columns |= {"task": "classification" if model.schema.classes else "regression"}
+        columns |= {"bag": None} if trained_on.get("name") == "table" and trained_on["bag"] is None else {}
         if options["name"] == "gama" or options.get("path"):
             options |= {
                 name: value for name, value in columns.items() if name in options and f"dataset.{name}" not in given
@@ -61,7 +67,7 @@ def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
     run_folder.set_aside(folder)
     write_results(folder, result, {**config, "dataset": options, "model": model.settings.plain()})
     print(summary(result), f"Results are in {folder}", sep="\n")
-    return result.metrics["test"]["rmse"]
+    return result.metrics["test"][result.metrics["error"]]
 
 
 def main(settings: DictConfig) -> float:

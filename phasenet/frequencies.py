@@ -7,7 +7,7 @@ from torch import Tensor
 
 from phasenet.errors import InputError
 
-__all__ = ["gaussian_frequencies", "median_bandwidth"]
+__all__ = ["gaussian_frequencies", "median_bandwidth", "multiscale_frequencies"]
 
 
 def gaussian_frequencies(
@@ -19,6 +19,22 @@ def gaussian_frequencies(
     if not 0 < bandwidth < math.inf:
         raise InputError(f"bandwidth must be positive and finite, but got {bandwidth}")
     return torch.randn(num_frequencies, num_features, generator=generator) / bandwidth
+
+
+def multiscale_frequencies(num_frequencies: int, num_features: int, generator: torch.Generator) -> Tensor:
+    """Draw frequencies for standardised points, with lengths spread evenly in their logarithm.
+
+    A third lie along single features, and reach far enough to resolve fine detail. The rest point anywhere.
+    """
+    along_axes = num_frequencies if num_features == 1 else num_frequencies // 3
+    directions = torch.nn.functional.normalize(torch.randn(num_frequencies, num_features, generator=generator))
+    axes = torch.randperm(num_features, generator=generator)[torch.arange(along_axes) % num_features]
+    directions[:along_axes] = torch.nn.functional.one_hot(axes, num_features)
+    lengths = [
+        torch.logspace(-1, math.log10(top), count)
+        for top, count in ((16, along_axes), (3, num_frequencies - along_axes))
+    ]
+    return directions * torch.cat(lengths)[:, None]
 
 
 def median_bandwidth(points: Tensor, pairs: int = 8192) -> float:

@@ -4,16 +4,19 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.options import checked
 
-__all__ = ["Family", "bag_noise", "unit_noise"]
+__all__ = ["Family", "bag_noise", "training_levels", "unit_noise", "with_training_noise"]
 
 Family = Literal["gaussian", "laplace", "student_t", "cauchy", "uniform"]
 
+CLEAN_SHARE = 0.35  # of the bags in training
 _NORMAL_QUARTILE = 0.6744897501960817
 # Each takes a source of uniform numbers in (0, 1].
 _FROM_UNIFORM: dict[str, Callable[[Callable[[], Tensor]], Tensor]] = {
@@ -42,8 +45,23 @@ def bag_noise(
 ) -> Tensor:
     """Draw ``(N, d)`` noise for the points by the paper's protocol.
 
-    Each bag and feature has its own variance, uniform between 0 and ``variance``, which has shape ``(d,)``.
+    Each bag and feature has its own variance, uniform between 0 and ``variance``, of shape ``(d,)`` or ``(B, 1)``.
     """
     shares = torch.rand(len(bags), bags.num_features, generator=generator, device=bags.device)
     noise = unit_noise(family, bags.points.shape, generator, bags.device)
     return bags.per_point((shares * variance).sqrt()).mul_(noise)
+
+
+def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.float64]:
+    """Draw each training bag's noise level: 0 for some, and otherwise exponential with a mean of 0.8 ``level``.
+
+    The long tail teaches a model what lies beyond the level that it is prepared for.
+    """
+    return rng.exponential(0.8 * level, shape) * (rng.random(shape) >= CLEAN_SHARE)
+
+
+def with_training_noise(bags: Bags, levels: NDArray[np.float64], rng: np.random.Generator) -> Bags:
+    """Add Gaussian noise to standardised bags, each at its own level."""
+    generator = torch.Generator(bags.device).manual_seed(int(rng.integers(2**63)))
+    variance = torch.from_numpy(levels).to(bags.device, torch.float32)[:, None]
+    return bags.with_points(bag_noise(bags, variance, generator=generator).add_(bags.points))

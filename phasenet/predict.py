@@ -12,8 +12,9 @@ from phasenet import command
 from phasenet.devices import choose_device
 from phasenet.errors import InputError
 from phasenet.models import load
+from phasenet.models.intervals import COVERAGE
 from phasenet.options import checked
-from phasenet.reports.predictions import by_target, write_predictions
+from phasenet.reports.predictions import prediction_columns, write_predictions
 from phasenet.tables import Columns, ReadOptions, read_table
 
 __all__ = ["main", "predict"]
@@ -21,8 +22,8 @@ __all__ = ["main", "predict"]
 log = logging.getLogger("phasenet.predict")
 
 
-def predict(config: dict[str, Any]) -> None:
-    """Write a prediction for each bag of a file, given the content of ``configs/predict.yaml``."""
+def predict(config: dict[str, Any], given: set[str]) -> None:
+    """Write a prediction for each bag, given the content of ``configs/predict.yaml`` and the names set."""
     checkpoint, source, output = (command.path(config, name) for name in ("checkpoint", "input", "output"))
     model = load(checkpoint, choose_device(config["accelerator"]))
     schema, trained_on = model.schema, model.origin.get("dataset", {})
@@ -34,15 +35,16 @@ def predict(config: dict[str, Any]) -> None:
         raise InputError(f"output={output} would overwrite a folder, a model or data: name a new file")
     reading = ReadOptions.take(dict(config))
     reading = replace(reading, missing=reading.missing + checked("missing", trained_on.get("missing", []), list[float]))
-    table = read_table(
-        source, Columns(checked("bag", config["bag"], str | None) or schema.bag, schema.features), reading
-    )
+    by_file = trained_on.get("name") == "table" and trained_on.get("bag") is None
+    bag_column = checked("bag", config["bag"], str | None) if "bag" in given else None if by_file else schema.bag
+    coverage = config["coverage"] or (COVERAGE if model.calibration.supports(COVERAGE) else None)
+    table = read_table(source, Columns(bag_column, schema.features), reading)
 
     flags = model.out_of_range(table.bags)
     outside = [""] * len(flags)
     for bag in np.flatnonzero(flags.any(1)):
         outside[bag] = " ".join(name for name, flag in zip(schema.features, flags[bag], strict=True) if flag)
-    columns = [*by_target("prediction", model.predict(table.bags), schema.targets), ("out_of_range", outside)]
+    columns = [*prediction_columns(model, model.outputs(table.bags), coverage), ("out_of_range", outside)]
     write_predictions(output, table.bag_column, table.ids, columns, model.origin.get("simulated", False))
 
     if model.origin.get("simulated"):
@@ -58,7 +60,7 @@ def predict(config: dict[str, Any]) -> None:
 def main(settings: DictConfig) -> None:
     """Run Hydra's job."""
     with command.reporting_errors():
-        predict(command.plain(settings, "predict"))
+        predict(command.plain(settings, "predict"), command.given())
 
 
 if __name__ == "__main__":

@@ -35,12 +35,19 @@ class Schema(Options):
         targets: The labels' columns.
         bag: The column that says which bag a row is in.
         absolute: The features whose absolute value a model uses.
+        classes: For classification, the names that the one target's values 0, 1, … stand for.
     """
 
     features: list[str]
     targets: list[str]
     bag: str = "bag"
     absolute: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+
+    @property
+    def num_outputs(self) -> int:
+        """The number of classes, or else of targets."""
+        return len(self.classes or self.targets)
 
     def __post_init__(self) -> None:
         self.mask(self.absolute, "absolute")

@@ -18,8 +18,9 @@ from phasenet.multirun import FAILURE
 from phasenet.options import Seed, checked
 from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
+from phasenet.training.metrics import error_name, scores
 from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import NoiseOptions, assess, regression_metrics
+from phasenet.training.scoring import NoiseOptions, assess
 
 __all__ = ["main", "train"]
 
@@ -27,47 +28,52 @@ log = logging.getLogger("phasenet.train")
 
 
 def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
-    """Carry out one run, given the content of ``configs/train.yaml``, and return its validation RMSE."""
+    """Carry out one run, given the content of ``configs/train.yaml``, and return its validation error."""
     settings, options = model_settings(**config["model"]), TrainerOptions.parse(config["trainer"])
     noise, seed = NoiseOptions.parse(config["noise"]), checked("seed", config["seed"], Seed)
     folds = checked("folds", config["folds"], Annotated[int, lambda count: count >= 2, "at least 2"] | None)
     split = load_split(**config["dataset"])
-    dataset = split.train.dataset
+    dataset, error = split.train.dataset, error_name(split.train.dataset.schema)
     noise.mask(dataset.schema)  # a wrong name should stop the run before training, not after it
-    if not resume:
-        run_folder.set_aside(folder)
-    run_folder.save_config(folder, config)
-
-    counts = {name: len(part) for name, part in vars(split).items()}
-    log.info("Training %s on %s in %s", settings.name, dataset.title, folder)
-    log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
-    fitted = fit(settings, split.train, split.validation, options, seed, folder)
-    fitted.model.origin = {"dataset": config["dataset"], "simulated": dataset.simulated, "seed": seed}
-    fitted.model.origin |= {"fingerprint": dataset.fingerprint(), "test": torch.from_numpy(split.test.index)}
-    save(fitted.model, folder / "model.pt")
+    counts = {name: len(part) for name, part in vars(split).items() if part}
+    leader = not options.launched_rank  # of several processes that all run this command, the first one writes
+    if leader:
+        if not resume:
+            run_folder.set_aside(folder)
+        run_folder.save_config(folder, config)
+        log.info("Training %s on %s in %s", settings.name, dataset.title, folder)
+        log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
+    fitted = fit(settings, split, options, seed, folder, resume)
+    if leader:
+        fitted.model.origin = {"dataset": config["dataset"], "simulated": dataset.simulated, "seed": seed}
+        fitted.model.origin |= {"fingerprint": dataset.fingerprint(), "test": torch.from_numpy(split.test.index)}
+        save(fitted.model, folder / "model.pt")
     if folds is None:
-        validation = regression_metrics(fitted.validation_predictions, split.validation.targets, dataset.schema.targets)
+        validation = scores(fitted.validation_predictions, split.validation.targets, dataset.schema)
     else:
         log.info("Cross-validating on %d folds", folds)
         validation = cross_validate(settings, split, folds, options, seed, config["dataset"]["split_seed"])
+    if leader:
+        from phasenet.reports.board import log_results
+        from phasenet.reports.results import write_results
+        from phasenet.reports.summary import summary
 
-    from phasenet.reports.board import log_results
-    from phasenet.reports.results import write_results
-    from phasenet.reports.summary import summary
-
-    result = assess(fitted.model, split.test, noise, seed)
-    result.metrics.update(validation=validation, chosen=fitted.chosen, bags=counts, device=fitted.model.device.type)
-    log_results(folder, result, config, write_results(folder, result, config))
-    print(summary(result), f"Results are in {folder}", sep="\n")
-    return validation["rmse"]
+        result = assess(fitted.model, split.test, noise, seed)
+        result.metrics.update(validation=validation, chosen=fitted.chosen, bags=counts, device=fitted.model.device.type)
+        log_results(folder, result, config, write_results(folder, result, config))
+        print(summary(result), f"Results are in {folder}", sep="\n")
+    return validation[error]
 
 
 def main(settings: DictConfig) -> float:
     """Run Hydra's job. Sweepers minimise what this returns."""
     with command.reporting_errors():
         config, job = command.plain(settings, "train"), HydraConfig.get()
-        if config["dataset"].get("path") is not None:  # so that resume and evaluate find the file from anywhere
-            config["dataset"]["path"] = str(Path(str(config["dataset"]["path"])).expanduser().absolute())
+        for name in ("path", "labels"):  # so that resume and evaluate find the files from anywhere
+            if config["dataset"].get(name) is not None:
+                config["dataset"][name] = str(Path(str(config["dataset"][name])).expanduser().absolute())
+        if "noise" in config["model"] and "model.noise" not in command.given():
+            config["model"]["noise"] = config["dataset"].get("training_noise", config["model"]["noise"])
         folder = Path(job.runtime.output_dir)
         if (resume := config.pop("resume")) is not None:
             folder = Path(str(resume)).expanduser().absolute()

@@ -58,9 +58,12 @@ def main() -> None:
             results = []
             for seed in range(arguments.splits):
                 split = simulated_split(arguments.data, name, seed)
-                parts = split.train + split.validation, split.test
+                parts = split.fitting, split.test
                 (train, y), (test, truth) = (([bag.numpy() for bag in p.gather()], p.targets[:, 0]) for p in parts)
-                for estimator in BagRegressor(model, accelerator="cpu", random_state=seed), UsualWay(model, seed):
+                for estimator in (
+                    BagRegressor(model, calibration_fraction=0, accelerator="cpu", random_state=seed),
+                    UsualWay(model, seed),
+                ):
                     time.sleep(0.5)  # the other's BLAS threads spin for a while
                     start = time.perf_counter()
                     estimator.fit(train, y)

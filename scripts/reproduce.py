@@ -27,6 +27,7 @@ from phasenet.training.options import TrainerOptions
 from phasenet.training.scoring import NoiseOptions, noisy_predictions, predict_subset
 
 LEVELS = [0.25, 0.5, 1.0, 2.0, 3.0]
+NO_INTERVALS = {"validation_fraction": 0.2, "calibration_fraction": 0}  # the paper has none
 PROTOCOLS = ["paper", "physical"]
 TABLE_1 = {
     "mean": "0.16",
@@ -84,20 +85,18 @@ def aerosol(split: Split, effort: Effort) -> Errors:
             if grid
             else tried[0]
         )
-        errors[name] = squared_errors(
-            fit(best, split.train, split.validation, options, 0).model, split, effort.noisy_sets, 0
-        )
+        errors[name] = squared_errors(fit(best, split, options, 0).model, split, effort.noisy_sets, 0)
     return errors
 
 
 def dark_matter(effort: Effort) -> tuple[Errors, list[float]]:
     runs, means = defaultdict(list), []
     for split_seed in range(effort.splits):
-        split = load_split("dark_matter", split_seed=split_seed)
+        split = load_split("dark_matter", split_seed=split_seed, **NO_INTERVALS)
         means.append(mean_error(split))
         for seed in range(split_seed * effort.draws, (split_seed + 1) * effort.draws):
             for name in list(TABLE_1)[1:]:  # a seed gives every model the same frequencies, as in the paper
-                model = fit(model_settings(name), split.train, split.validation, TrainerOptions.of(), seed).model
+                model = fit(model_settings(name), split, TrainerOptions.of(), seed).model
                 runs[name].append(squared_errors(model, split, 1, seed))
     return {name: {p: np.hstack([run[p] for run in own]) for p in PROTOCOLS} for name, own in runs.items()}, means
 
@@ -154,12 +153,12 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
 
     try:
-        split = load_split("aerosol", path=arguments.misr1)
+        split = load_split("aerosol", path=arguments.misr1, **NO_INTERVALS)
     except InputError as error:
         if arguments.misr1:
             raise SystemExit(f"error: {error}") from None
         print(f"{error}\nGoing on with simulated pixels.")
-        split = load_split("aerosol_sim")
+        split = load_split("aerosol_sim", **NO_INTERVALS)
     show(aerosol(split, effort), mean_error(split), "RMSE", split.test.dataset.title, arguments.out / "figure3")
 
     errors, means = dark_matter(effort)

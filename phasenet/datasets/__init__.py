@@ -2,6 +2,6 @@
 
 from phasenet.datasets.catalogue import load_dataset, load_split
 from phasenet.datasets.dataset import Dataset, Subset
-from phasenet.datasets.splits import Split
+from phasenet.datasets.splits import Parts, Split
 
-__all__ = ["Dataset", "Split", "Subset", "load_dataset", "load_split"]
+__all__ = ["Dataset", "Parts", "Split", "Subset", "load_dataset", "load_split"]

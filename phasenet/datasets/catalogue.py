@@ -21,7 +21,13 @@ __all__ = ["load_dataset", "load_split"]
 def _gama(target: str | list[str], features: list[str], absolute: list[str]) -> Dataset:
     path = DATA / "gama_groups" / "members.csv"
     dataset = load_table(
-        path=str(path), separator=",", bag="group", target=target, features=features, absolute=absolute
+        path=str(path),
+        separator=",",
+        bag="group",
+        target=target,
+        features=features,
+        absolute=absolute,
+        task="regression",
     )
     note = "Observed GAMA G3C v10 groups: Robotham et al. 2011, Driver et al. 2022."
     if "log_mass" in dataset.schema.targets:
@@ -51,7 +57,7 @@ def _with_defaults(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if name not in _LOADERS:
         raise InputError(f"unknown data set {name!r}: the data sets are {', '.join(_LOADERS)}")
     config = {**defaults("splitting"), **defaults(f"dataset/{name}"), **options}
-    return {key: value for key, value in config.items() if key not in ("name", "defaults")}
+    return {key: value for key, value in config.items() if key not in ("name", "defaults", "training_noise")}
 
 
 def load_dataset(name: str, **options: Any) -> Dataset:

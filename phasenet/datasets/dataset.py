@@ -15,13 +15,15 @@ from phasenet.schema import Schema, find_column
 
 __all__ = ["Dataset", "Subset"]
 
+LARGEST_BAG = 2**27  # points × features; a model takes each bag whole
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Bags in raw units with their labels.
 
     Attributes:
-        targets: Shape ``(B, T)``.
+        targets: Shape ``(B, T)``; for classification, positions in ``schema.classes``.
         ids: Each bag's name, as its source writes it.
         groups: A number for each bag. Bags that share one are never split up.
         assigned: For each bag "train", "validation" or "test", where the source gives a split.
@@ -37,6 +39,13 @@ class Dataset:
     assigned: NDArray[np.str_] | None = None
     simulated: bool = False
     note: str = ""
+
+    def __post_init__(self) -> None:
+        sizes = np.diff(self.bags.host_offsets)
+        if sizes.max() * self.bags.num_features > LARGEST_BAG:
+            raise InputError(
+                f"bag number {sizes.argmax()} has {sizes.max()} points, beyond the limit of {LARGEST_BAG} values in one bag: sample it"
+            )
 
     @property
     def title(self) -> str:
@@ -59,6 +68,12 @@ class Dataset:
         targets = self.targets
         if set(schema.targets) == set(self.schema.targets):
             targets = targets[:, [self.schema.targets.index(name) for name in schema.targets]]
+        if schema.classes or self.schema.classes:
+            if unknown := set(self.schema.classes or ["(numbers)"]) - set(schema.classes):
+                raise InputError(
+                    f"the data set has labels that the model was not trained on: {', '.join(sorted(unknown)[:10])}"
+                )
+            targets = np.array([float(schema.classes.index(name)) for name in self.schema.classes])[targets.astype(int)]
         return replace(self, schema=replace(schema, bag=self.schema.bag), bags=bags, targets=targets)
 
     def everything(self) -> "Subset":

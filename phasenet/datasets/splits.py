@@ -1,16 +1,19 @@
-"""Dividing bags into training, validation and test parts."""
+"""Dividing bags into parts for training, validation, calibration and testing."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phasenet.datasets.dataset import Dataset, Subset
 from phasenet.errors import InputError
 from phasenet.options import Fraction, Options, Seed
 
-__all__ = ["Split", "SplitOptions", "divide", "split_dataset"]
+__all__ = ["Parts", "Share", "Split", "SplitOptions", "divide", "hold_out", "split_dataset"]
+
+Share = Annotated[float, lambda share: 0 <= share < 1, "from 0 to below 1"]
+
+CALIBRATION_BAGS = 10, 1000  # fewer cannot give a 90% interval, and more barely improve it
 
 
 @dataclass(frozen=True)
@@ -18,43 +21,86 @@ class SplitOptions(Options):
     section: ClassVar[str] = "dataset."
     test_fraction: Fraction
     validation_fraction: Fraction
+    calibration_fraction: Share
     split_seed: Seed
 
 
 @dataclass(frozen=True)
-class Split:
+class Parts:
+    """The bags that a fit may use: to train on, to stop and tune on, and, if any, to set its intervals by."""
+
     train: Subset
     validation: Subset
+    calibration: Subset | None
+
+    @property
+    def fitting(self) -> Subset:
+        """All these parts together."""
+        return self.train + self.validation + self.calibration if self.calibration else self.train + self.validation
+
+
+@dataclass(frozen=True)
+class Split(Parts):
     test: Subset
 
 
 def divide(bags: Subset, shares: list[float], seed: int) -> list[Subset]:
-    """Deal bags at random into non-empty parts, about in proportion to ``shares``. A group stays in one part."""
+    """Deal bags at random into non-empty parts, about in proportion to ``shares``.
+
+    A group stays in one part, and each class is spread over the parts in the same proportions.
+    """
     groups = bags.dataset.groups
-    unit = np.arange(len(bags)) if groups is None else np.unique(groups[bags.index], return_inverse=True)[1]
+    _, first, unit = np.unique(
+        bags.index if groups is None else groups[bags.index], return_index=True, return_inverse=True
+    )
     counts = np.bincount(unit)
     if len(counts) < len(shares):
         what = "bags" if groups is None else "groups of bags"
         raise InputError(f"too few {what} to train and validate on: {len(counts)} cannot make {len(shares)} parts")
     order = np.random.default_rng(seed).permutation(len(counts))
+    if bags.dataset.schema.classes:  # space each class evenly along the order
+        labels, position = bags.targets[first[order], 0], np.empty(len(order))
+        for members in (labels == label for label in np.unique(labels)):
+            position[members] = (np.arange(members.sum()) + 0.5) / members.sum()
+        order = order[position.argsort(kind="stable")]
     middles = counts[order].cumsum() - counts[order] / 2
     cuts = middles.searchsorted(np.cumsum(shares)[:-1] / sum(shares) * len(bags))
     steps = np.arange(1, len(shares))
     cuts = np.maximum.accumulate((cuts - steps).clip(0, len(counts) - len(shares))) + steps  # leave no part empty
-    part: NDArray[np.int64] = np.empty(len(counts), np.int64)
+    part = np.empty(len(counts), np.int64)
     part[order] = cuts.searchsorted(np.arange(len(counts)), "right")
     return [bags[part[unit] == number] for number in range(len(shares))]
 
 
+def hold_out(bags: Subset, validation: float | Subset, calibration: float, seed: int) -> Parts:
+    """Hold out shares of some bags for validation, unless those bags are given, and for a regression's calibration."""
+    fewest, most = CALIBRATION_BAGS
+    if bags.dataset.schema.classes or calibration * len(bags) < fewest:
+        calibration = 0
+    shares = {
+        "validation": 0 if isinstance(validation, Subset) else validation,
+        "calibration": min(calibration, most / len(bags)),
+    }
+    shares = {"train": 1 - sum(shares.values()), **{name: share for name, share in shares.items() if share}}
+    if shares["train"] <= 1e-9:
+        raise InputError("the fractions that are held out leave no bags to train on")
+    parts = dict(zip(shares, divide(bags, list(shares.values()), seed), strict=True))
+    return Parts(
+        parts["train"], validation if isinstance(validation, Subset) else parts["validation"], parts.get("calibration")
+    )
+
+
 def split_dataset(dataset: Dataset, options: SplitOptions) -> Split:
     """Use the parts that the data set assigns, and draw the others from its training bags."""
-    shares = {"validation": options.validation_fraction, "test": options.test_fraction}
-    shares = {"train": 1 - sum(shares.values()), **shares}
-    if shares["train"] <= 0:
-        raise InputError("dataset.test_fraction and dataset.validation_fraction leave no bags to train on")
-    rest, parts = dataset.everything(), {}
+    rest, given = dataset.everything(), {}
     if dataset.assigned is not None:
-        parts = {name: rest[dataset.assigned == name] for name in ("validation", "test") if name in dataset.assigned}
+        given = {name: rest[dataset.assigned == name] for name in ("validation", "test") if name in dataset.assigned}
         rest = rest[dataset.assigned == "train"]
-    drawn = {name: share for name, share in shares.items() if name not in parts}
-    return Split(**parts, **dict(zip(drawn, divide(rest, list(drawn.values()), options.split_seed), strict=True)))
+    if "test" not in given:
+        rest, given["test"] = divide(rest, [1 - options.test_fraction, options.test_fraction], options.split_seed)
+    if not len(rest):
+        raise InputError("the split column assigns no bags to train")
+    scale = 1 / (1 - options.test_fraction)  # the fractions are of all the bags
+    validation = given.get("validation") or scale * options.validation_fraction
+    parts = hold_out(rest, validation, scale * options.calibration_fraction, options.split_seed)
+    return Split(parts.train, parts.validation, parts.calibration, given["test"])

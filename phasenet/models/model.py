@@ -1,4 +1,4 @@
-"""A whole model: scaling, a core, and the way back to the labels' units."""
+"""A whole model: scaling, a core, and the way back to the labels."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,16 +10,22 @@ from torch import Tensor, nn
 
 from phasenet.bags import Bags, BagsLike, all_finite, as_bags
 from phasenet.errors import InputError
+from phasenet.models.core import Core
+from phasenet.models.intervals import COVERAGE, Calibration
 from phasenet.models.network import PaperNetwork
 from phasenet.models.ranges import TrainingRanges
 from phasenet.models.ridge import RidgeModel
+from phasenet.models.robust import RobustNetwork
 from phasenet.models.scaling import InputScaler
-from phasenet.models.settings import NetworkSettings, RidgeSettings, Settings, TwoLevelSettings
+from phasenet.models.settings import NetworkSettings, RidgeSettings, RobustSettings, Settings, TwoLevelSettings
 from phasenet.schema import Schema
 
 __all__ = ["BagModel"]
 
+Floats = NDArray[np.float64]
+
 _CORES: dict[type[Settings], Any] = {
+    RobustSettings: RobustNetwork,
     NetworkSettings: PaperNetwork,
     RidgeSettings: RidgeModel,
     TwoLevelSettings: RidgeModel,
@@ -29,11 +35,13 @@ _CORES: dict[type[Settings], Any] = {
 class BagModel(nn.Module):
     """A model that takes bags, and gives predictions, in the data's own units.
 
+    Bags are ``Bags``, a ``(B, n, d)`` array or a list of ``(n_i, d)`` arrays, in raw units and with their signs.
+
     Attributes:
         settings: What it was built with.
-        schema: The names of its features, in the order that :meth:`predict` takes them, and of its targets.
-        scaler: Standardises the points.
-        core: Maps standardised bags to standardised targets.
+        schema: The names of its features, in the order that it takes them, of its targets, and of any classes.
+        core: Maps standardised bags to standardised targets or to logits.
+        target_centre: The training targets' mean, or each class's share of the training bags.
         origin: Plain facts about its training: the data set's options, whether that is simulated, and the seed.
     """
 
@@ -46,55 +54,35 @@ class BagModel(nn.Module):
         self.origin: dict[str, Any] = {}
         self.scaler = InputScaler(schema.mask(schema.absolute, "absolute"))
         self.ranges = TrainingRanges(len(schema.features))
+        self.calibration = Calibration(len(schema.targets))
         with torch.random.fork_rng(devices=[]):  # these weights are placeholders, and should not use up the user's seed
-            self.core = _CORES[type(settings)](settings, len(schema.features), len(schema.targets))
-        self.register_buffer("target_centre", torch.zeros(len(schema.targets), dtype=torch.float64))
-        self.register_buffer("target_scale", torch.ones(len(schema.targets), dtype=torch.float64))
+            self.core: Core = _CORES[type(settings)](settings, schema)
+        self.register_buffer("target_centre", torch.zeros(schema.num_outputs, dtype=torch.float64))
+        self.register_buffer("target_scale", torch.ones(schema.num_outputs, dtype=torch.float64))
 
     @property
     def device(self) -> torch.device:
         return self.target_centre.device
 
-    def fit_scaling(self, points: Tensor, bags: Bags, targets: NDArray[np.float64]) -> None:
-        """Learn the scaling and the ranges from samples of the training points and bags, and all their targets."""
-        self.scaler.fit(points)
-        self.ranges.fit(self._folded(bags))
-        for name, column in zip(self.schema.targets, targets.T, strict=True):
-            if column.min() == column.max():
-                raise InputError(
-                    f"the target {name!r} is {column[0]:g} for every training bag, so there is nothing to learn"
-                )
-        self.target_centre.copy_(torch.from_numpy(targets.mean(0)))
-        self.target_scale.copy_(torch.from_numpy(targets.std(0)))
+    def predict(self, bags: BagsLike) -> NDArray[Any]:
+        """Predict each bag's label or class name: shape ``(B,)``, or ``(B, T)`` for several targets."""
+        predictions = self.decode(self.outputs(bags)).numpy(force=True)
+        if self.schema.classes:
+            return np.array(self.schema.classes)[predictions.argmax(1)]
+        return predictions if len(self.schema.targets) > 1 else predictions[:, 0]
 
-    def encode(self, targets: NDArray[np.float64]) -> Tensor:
-        """Return ``(B, T)`` targets as the core should give them."""
-        return ((torch.from_numpy(targets).to(self.device) - self.target_centre) / self.target_scale).float()
+    def predict_proba(self, bags: BagsLike) -> Floats:
+        """Return each bag's probability of each class in ``schema.classes``."""
+        if not self.schema.classes:
+            raise InputError("this is a regression model, which has no classes")
+        return self.decode(self.outputs(bags)).numpy(force=True)
 
-    def decode(self, outputs: Tensor) -> Tensor:
-        """Return the core's outputs in the targets' units, as float64."""
-        return outputs * self.target_scale + self.target_centre
-
-    def forward(self, bags: Bags) -> Tensor:
-        return self.decode(self.core(self.scaler(bags)))
-
-    @torch.no_grad()
-    def infer(self, standardised: Iterable[Bags]) -> Tensor:
-        """Predict for blocks of standardised bags, and return shape ``(B, T)``."""
-        training = self.training
-        outputs = torch.cat([self.eval().core(block) for block in standardised])
-        self.train(training)
-        if not all_finite(outputs):
-            raise InputError("the model gives non-finite predictions: its weights are damaged or its training diverged")
-        return self.decode(outputs)
-
-    def predict(self, bags: BagsLike) -> NDArray[np.float64]:
-        """Predict each bag's label: shape ``(B,)``, or ``(B, T)`` for several targets.
-
-        Args:
-            bags: ``Bags``, a ``(B, n, d)`` array or a list of ``(n_i, d)`` arrays, in raw units and with their signs.
-        """
-        return self.infer(map(self.scaler, self._checked(bags).blocks())).squeeze(1).numpy(force=True)
+    def predict_interval(self, bags: BagsLike, coverage: float = COVERAGE) -> tuple[Floats, Floats]:
+        """Return lower and upper bounds that hold the label of that share of bags like the training bags."""
+        if self.schema.classes:
+            raise InputError("this is a classifier, which has probabilities instead of intervals")
+        lower, upper = self.bounds(self.outputs(bags), coverage).squeeze(2).numpy(force=True)
+        return lower, upper
 
     @torch.no_grad()
     def out_of_range(self, bags: BagsLike) -> NDArray[np.bool_]:
@@ -103,8 +91,64 @@ class BagModel(nn.Module):
 
     @torch.no_grad()
     def amplitudes(self, bags: BagsLike) -> Tensor:
-        """Return |φ| of raw bags at the model's frequencies, shape ``(B, m)``. Near 1 / √n, a phase is mostly noise."""
-        return torch.hypot(*self.core.layer.characteristic(self.scaler(self._checked(bags))).unbind(-1))
+        """Return |φ| at the model's frequencies, shape ``(B, m)``. Near 1 / √n, a phase is mostly sampling noise."""
+        return torch.hypot(*self.core.characteristic(self.scaler(self._checked(bags))).unbind(-1))
+
+    def forward(self, bags: Bags) -> Tensor:
+        return self.decode(self.core(self.scaler(bags)))
+
+    def fit_scaling(self, points: Tensor, bags: Bags, targets: Floats) -> None:
+        """Learn the scaling and the ranges from samples of the training points and bags, and all their targets."""
+        self.scaler.fit(points)
+        self.ranges.fit(self._folded(bags))
+        for name, column in zip(self.schema.targets, targets.T, strict=True):
+            if column.min() == column.max():
+                raise InputError(
+                    f"the target {name!r} is the same for every training bag, so there is nothing to learn"
+                )
+        if self.schema.classes:
+            self.target_centre.copy_(self.encode(targets).double().mean(0))
+        else:
+            self.target_centre.copy_(torch.from_numpy(targets.mean(0)))
+            self.target_scale.copy_(torch.from_numpy(targets.std(0)))
+
+    def encode(self, targets: Floats) -> Tensor:
+        """Return ``(B, T)`` targets standardised, or class numbers as one-hot rows."""
+        values = torch.from_numpy(targets).to(self.device)
+        if self.schema.classes:
+            return nn.functional.one_hot(values[:, 0].long(), self.schema.num_outputs).float()
+        return ((values - self.target_centre) / self.target_scale).float()
+
+    @torch.no_grad()
+    def run(self, standardised: Iterable[Bags]) -> Tensor:
+        """Return the core's outputs for blocks of standardised bags."""
+        if training := self.training:
+            self.eval()
+        outputs = torch.cat([self.core(block) for block in standardised])
+        if training:
+            self.train()
+        if not all_finite(outputs):
+            raise InputError("the model gives non-finite predictions: its weights are damaged or its training diverged")
+        return outputs
+
+    def decode(self, outputs: Tensor) -> Tensor:
+        """Turn the core's outputs into predictions in the targets' units, or into probabilities, as float64."""
+        values = outputs[..., : self.schema.num_outputs].double()
+        return values.softmax(-1) if self.schema.classes else values * self.target_scale + self.target_centre
+
+    def error_scales(self, outputs: Tensor) -> Tensor:
+        """Return, in the targets' units, what each prediction's error is proportional to."""
+        count = self.schema.num_outputs
+        return self.target_scale * (outputs[..., count:] if outputs.shape[-1] > count else torch.ones_like(outputs))
+
+    def bounds(self, outputs: Tensor, coverage: float) -> Tensor:
+        """Turn the core's outputs into intervals: the lower bounds, stacked on the upper ones."""
+        centre, reach = self.decode(outputs), self.calibration.factor(coverage) * self.error_scales(outputs)
+        return torch.stack([centre - reach, centre + reach])
+
+    def outputs(self, bags: BagsLike) -> Tensor:
+        """Return the core's outputs for raw bags."""
+        return self.run(map(self.scaler, self._checked(bags).blocks()))
 
     def _folded(self, bags: Bags) -> Bags:
         bags = bags.to(self.device, torch.float64)

@@ -1,11 +1,13 @@
 """The paper's ridge models (section 5.2): a linear map on fixed random features."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.layers import FourierLayer, PhaseLayer
+from phasenet.models.core import Core
 from phasenet.models.settings import RidgeSettings, TwoLevelSettings
+from phasenet.schema import Schema
 
 __all__ = ["RidgeModel"]
 
@@ -15,7 +17,7 @@ def _as_points(vectors: Tensor) -> Bags:
     return Bags(vectors, torch.arange(len(vectors) + 1, device=vectors.device))
 
 
-class RidgeModel(nn.Module):
+class RidgeModel(Core):
     """Standardised bags → features → for ``pgrr`` and ``ggrr``, features of those → a linear map in float64.
 
     The first features are of the bag's points or, for ``lgrr``, of its mean alone.
@@ -24,17 +26,19 @@ class RidgeModel(nn.Module):
     outer_centre: Tensor
     weights: Tensor
 
-    def __init__(self, settings: RidgeSettings, in_features: int, outputs: int) -> None:
+    def __init__(self, settings: RidgeSettings, schema: Schema) -> None:
         super().__init__()
         self.settings = settings
         layer = PhaseLayer if settings.name in ("plrr", "pgrr") else FourierLayer
-        self.layer = layer(in_features, settings.num_frequencies, learnable=False)
+        self.layer = layer(len(schema.features), settings.num_frequencies, learnable=False)
         self.outer = None
         if isinstance(settings, TwoLevelSettings):
             self.outer = FourierLayer(self.layer.out_features, settings.outer_frequencies, learnable=False)
             self.register_buffer("outer_centre", torch.zeros(self.layer.out_features))
         width = (self.outer or self.layer).out_features
-        self.register_buffer("weights", torch.zeros(1 + width, outputs, dtype=torch.float64))  # the intercept is first
+        self.register_buffer(
+            "weights", torch.zeros(1 + width, schema.num_outputs, dtype=torch.float64)
+        )  # the intercept is first
 
     def first_input(self, bags: Bags) -> Bags:
         """Return what the first layer sees of the bags."""
@@ -44,6 +48,8 @@ class RidgeModel(nn.Module):
         """Turn the first layer's features into those that the linear map takes."""
         return features if self.outer is None else self.outer(_as_points(features - self.outer_centre))
 
-    def forward(self, bags: Bags) -> Tensor:
-        features = self.second_level(self.layer(self.first_input(bags)))
-        return torch.addmm(self.weights[0], features.double(), self.weights[1:])
+    def characteristic(self, bags: Bags) -> Tensor:
+        return self.layer.characteristic(self.first_input(bags))
+
+    def head(self, cf: Tensor, sizes: Tensor) -> Tensor:
+        return torch.addmm(self.weights[0], self.second_level(self.layer.features(cf)).double(), self.weights[1:])

@@ -6,7 +6,15 @@ from typing import Annotated, Any, ClassVar
 from phasenet.errors import InputError
 from phasenet.options import Count, NonNegative, Options, Positive, defaults
 
-__all__ = ["MODELS", "NetworkSettings", "RidgeSettings", "Settings", "TwoLevelSettings", "model_settings"]
+__all__ = [
+    "MODELS",
+    "NetworkSettings",
+    "RidgeSettings",
+    "RobustSettings",
+    "Settings",
+    "TwoLevelSettings",
+    "model_settings",
+]
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,19 @@ class NetworkSettings(Settings):
     weight_penalty: NonNegative
 
 
+@dataclass(frozen=True)
+class RobustSettings(Settings):
+    noise: NonNegative
+    use_size: bool
+    num_frequencies: Count
+    ridge_frequencies: Count
+    members: Count
+    width: Count
+    batch_size: Count
+    learning_rate: Positive
+    weight_decay: NonNegative
+
+
 Grid = Annotated[list[Positive], bool, "at least one value"]
 
 
@@ -43,6 +64,7 @@ class TwoLevelSettings(RidgeSettings):
 
 
 MODELS: dict[str, type[Settings]] = {
+    "robust": RobustSettings,
     **dict.fromkeys(["phase_net", "fourier_net"], NetworkSettings),
     **dict.fromkeys(["plrr", "glrr", "lgrr"], RidgeSettings),
     **dict.fromkeys(["pgrr", "ggrr"], TwoLevelSettings),

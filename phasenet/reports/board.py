@@ -18,11 +18,10 @@ __all__ = ["log_results"]
 def log_results(folder: Path, result: Assessment, config: Mapping[str, Any], images: Mapping[str, bytes]) -> None:
     """Log the final scores, the figures, and the settings for the hparams tab."""
     metrics = result.metrics
-    scores = {f"test/{name}": metrics["test"][name] for name in ("rmse", "mae", "r2")}
-    scores |= {
-        "test/mean_predictor_rmse": metrics["mean_predictor"]["rmse"],
-        "validation/final_rmse": metrics["validation"]["rmse"],
-    }
+    error = metrics["error"]
+    scores = {f"test/{name}": value for name, value in metrics["test"].items() if name not in ("mse", "targets")}
+    scores[f"test/mean_predictor_{error}"] = metrics["mean_predictor"][error]
+    scores[f"validation/final_{error}"] = metrics["validation"][error]
     settings = {name: value if isinstance(value, int | float | str) else str(value) for name, value in flatten(config)}
     settings = {name: value for name, value in settings.items() if name.startswith(("model.", "seed", "trainer.max"))}
     with SummaryWriter(folder) as board:

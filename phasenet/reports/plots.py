@@ -1,15 +1,23 @@
 """Figures of a model's results."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from phasenet.reports.figures import label, new_figure
-from phasenet.training.scoring import Assessment, Floats
+from phasenet.reports.summary import LABELS
+from phasenet.training.metrics import Floats
+from phasenet.training.scoring import Assessment
 
-__all__ = ["amplitudes", "error_against_noise", "predicted_against_true", "residuals"]
+__all__ = [
+    "amplitudes_of_test_bags",
+    "confusion",
+    "error_against_noise",
+    "feature_reliance",
+    "predicted_against_true",
+    "reliability",
+    "residuals",
+]
 
 MOST_POINTS = 5000  # in a scatter plot
 MOST_TARGETS = 4
@@ -43,7 +51,7 @@ def residuals(result: Assessment) -> Figure:
     return figure
 
 
-def amplitudes(result: Assessment) -> Figure:
+def amplitudes_of_test_bags(result: Assessment) -> Figure:
     """Plot the distribution of |φ| over test bags and frequencies, as the paper's Figure F.8 does."""
     figure, (panel,) = new_figure()
     counts, edges = np.histogram(result.model.amplitudes(result.test.sample_bags(512)).cpu().clamp(max=1), 50, (0, 1))
@@ -55,16 +63,63 @@ def amplitudes(result: Assessment) -> Figure:
     return figure
 
 
-def error_against_noise(metrics: dict[str, Any], title: str) -> Figure:
-    """Plot test RMSE against the noise level, with its 5th to 95th percentile band."""
-    figure, (panel,) = new_figure()
-    clean = dict.fromkeys(("rmse", "p05", "p95"), metrics["test"]["rmse"]) | {"level": 0}
+def error_against_noise(result: Assessment) -> Figure:
+    """Plot the test error against the noise level, with its 5th to 95th percentile band."""
+    (figure, (panel,)), metrics, error = new_figure(), result.metrics, result.metrics["error"]
+    clean = dict.fromkeys((error, "p05", "p95"), metrics["test"][error]) | {"level": 0}
     rows = sorted([clean, *metrics["noise"]], key=lambda row: row["level"])
-    level, rmse, low, high = ([row[key] for row in rows] for key in ("level", "rmse", "p05", "p95"))
-    panel.plot(level, rmse, marker="o", markersize=4, label=metrics["model"])
+    level, middle, low, high = ([row[key] for row in rows] for key in ("level", error, "p05", "p95"))
+    panel.plot(level, middle, marker="o", markersize=4, label=metrics["model"])
     panel.fill_between(level, low, high, alpha=0.25, linewidth=0, label="5th to 95th percentile")
-    panel.axhline(metrics["mean_predictor"]["rmse"], color="0.4", linestyle="--", linewidth=1, label="mean predictor")
+    panel.axhline(metrics["mean_predictor"][error], color="0.4", linestyle="--", linewidth=1, label="mean predictor")
     panel.set_ylim(bottom=0)
     panel.legend(frameon=False)
-    label(panel, f"{metrics['noise_family']} noise on {title}", "noise level (ratio of variances)", "test RMSE")
+    title = f"{metrics['noise_family']} noise on {result.test.dataset.title}"
+    label(panel, title, "noise level (ratio of variances)", f"test {LABELS[error]}")
+    return figure
+
+
+def feature_reliance(result: Assessment) -> Figure:
+    """Plot the rise in error when a feature comes from another bag, for the features with the most."""
+    (figure, (panel,)), rises = new_figure(), result.metrics["reliance"]["features"]
+    names = sorted(rises, key=rises.get)[-16:]
+    panel.barh(range(len(names)), [rises[name] for name in names], height=0.6)
+    panel.set_yticks(range(len(names)), [name[:24] for name in names], parse_math=False)
+    label(
+        panel,
+        f"Features used on {result.test.dataset.title}",
+        f"rise in {LABELS[result.metrics['error']]} if taken from another bag",
+        "",
+    )
+    return figure
+
+
+def confusion(result: Assessment) -> Figure:
+    """Plot how many test bags of each class are given each class."""
+    (figure, (panel,)), names = new_figure(), [name[:16] for name in result.model.schema.classes]
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (result.test.targets[:, 0].astype(int), result.predictions.argmax(1)), 1)
+    panel.imshow(counts, cmap="Blues", vmin=0, vmax=1.6 * counts.max())
+    if len(names) <= 15:
+        panel.set_xticks(range(len(names)), names, parse_math=False, rotation=30, ha="right")
+        panel.set_yticks(range(len(names)), names, parse_math=False)
+        for (row, column), count in np.ndenumerate(counts):
+            panel.text(column, row, str(count), ha="center", va="center")
+    label(panel, f"Test bags of {result.test.dataset.title}", "predicted class", "true class")
+    return figure
+
+
+def reliability(result: Assessment) -> Figure:
+    """Plot how often the predicted class is right against its predicted probability."""
+    figure, (panel,) = new_figure()
+    sure, right = result.predictions.max(1), result.predictions.argmax(1) == result.test.targets[:, 0]
+    parts = np.array_split(sure.argsort(), np.clip(len(sure) // 20, 1, 10))
+    panel.plot([sure[part].mean() for part in parts], [right[part].mean() for part in parts], marker="o")
+    panel.axline((1, 1), slope=1, color="0.4", linewidth=1)
+    label(
+        panel,
+        f"Probabilities on {result.test.dataset.title}",
+        "probability of the predicted class",
+        "share that is right",
+    )
     return figure

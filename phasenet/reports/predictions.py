@@ -3,21 +3,42 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
+from phasenet.models import BagModel
+from phasenet.schema import Schema
 from phasenet.tables import write_table
 
-__all__ = ["by_target", "write_predictions"]
+__all__ = ["label_columns", "prediction_columns", "write_predictions"]
+
+Column = tuple[str, Any]
 
 
-def by_target(kind: str, values: NDArray[Any], targets: list[str]) -> list[tuple[str, Any]]:
-    """Name the columns of values that have one for each target: ``kind`` alone, or ``kind_<target>`` for several."""
-    columns = values.reshape(len(values), -1).T
+def label_columns(kind: str, values: NDArray[Any], schema: Schema) -> list[Column]:
+    """Name ``(B, T)`` values ``kind``, or ``kind_<target>`` if there are several. Class numbers become names."""
+    if schema.classes:
+        return [(kind, np.array(schema.classes)[values[:, 0].astype(int)].tolist())]
     return [
-        (kind if len(targets) == 1 else f"{kind}_{name}", column) for name, column in zip(targets, columns, strict=True)
+        (kind if len(schema.targets) == 1 else f"{kind}_{name}", own)
+        for name, own in zip(schema.targets, values.T, strict=True)
     ]
 
 
-def write_predictions(path: Path, bag: str, ids: list[str], columns: list[tuple[str, Any]], simulated: bool) -> None:
+def prediction_columns(model: BagModel, outputs: Tensor, coverage: float | None) -> list[Column]:
+    """Return the predictions, and then the classes' probabilities or, given a coverage, the intervals' bounds."""
+    schema, values = model.schema, model.decode(outputs).numpy(force=True)
+    if schema.classes:
+        probabilities = [(f"probability_{name}", own) for name, own in zip(schema.classes, values.T, strict=True)]
+        return label_columns("prediction", values.argmax(1, keepdims=True), schema) + probabilities
+    columns = label_columns("prediction", values, schema)
+    if coverage is not None:
+        lower, upper = model.bounds(outputs, coverage).numpy(force=True)
+        columns += label_columns("lower", lower, schema) + label_columns("upper", upper, schema)
+    return columns
+
+
+def write_predictions(path: Path, bag: str, ids: list[str], columns: list[Column], simulated: bool) -> None:
     """Write a row for each bag, with a column that says so if the model or the bags come from simulated data."""
     write_table(path, [(bag, ids), *columns, *([("data", ["simulated"] * len(ids))] if simulated else [])])

@@ -8,6 +8,7 @@ import yaml
 
 from phasenet.files import atomic
 from phasenet.reports.figures import label, new_figure, png
+from phasenet.reports.summary import LABELS
 from phasenet.reports.text import aligned, flatten
 from phasenet.tables import write_table
 
@@ -36,9 +37,18 @@ def summarise_sweep(folder: Path, runs: list[Path]) -> str:
     for run, config, settings in zip(runs, configs, _labels(configs), strict=True):
         metrics = json.loads((run / "metrics.json").read_text(encoding="utf-8"))
         data = f"{metrics['dataset']}{' (simulated)' * metrics['simulated']}: {', '.join(metrics['targets'])}"
-        scores = {f"{part}_rmse": metrics[part]["rmse"] for part in ("validation", "test", "mean_predictor")}
-        rows.append({"data": data, "settings": settings, **scores, "run": run.name, "path": config.get("dataset.path")})
-    rows.sort(key=lambda row: (row["data"], str(row["path"]), row["validation_rmse"]))
+        scores = {f"{part}_error": metrics[part][metrics["error"]] for part in ("validation", "test", "mean_predictor")}
+        rows.append(
+            {
+                "data": data,
+                "settings": settings,
+                "error": LABELS[metrics["error"]],
+                **scores,
+                "run": run.name,
+                "path": config.get("dataset.path"),
+            }
+        )
+    rows.sort(key=lambda row: (row["data"], str(row["path"]), row["validation_error"]))
     write_table(folder / "sweep.csv", [(name, [row[name] for row in rows]) for name in rows[0] if name != "path"])
 
     tasks = {task: [row for row in rows if row["data"] == task] for task in dict.fromkeys(row["data"] for row in rows)}
@@ -48,16 +58,16 @@ def summarise_sweep(folder: Path, runs: list[Path]) -> str:
     for panel, (task, ranked) in zip(axes, tasks.items(), strict=True):
         shown = ranked[:MOST_PLOTTED]
         for part, marker in ("validation", "o"), ("test", "x"):
-            panel.plot([row[f"{part}_rmse"] for row in shown], range(len(shown)), marker, label=part)
+            panel.plot([row[f"{part}_error"] for row in shown], range(len(shown)), marker, label=part)
         panel.set_yticks(range(len(shown)), [row["settings"] for row in shown], parse_math=False)
         panel.set_ylim(len(shown) - 0.5, -0.5)
         panel.grid(axis="y", color="0.9")
-        label(panel, task, "RMSE", "")
+        label(panel, task, ranked[0]["error"], "")
         cells = [
-            [r["settings"], *(f"{r[f'{p}_rmse']:#.4g}" for p in ("validation", "test", "mean_predictor")), r["run"]]
+            [r["settings"], *(f"{r[f'{p}_error']:#.4g}" for p in ("validation", "test", "mean_predictor")), r["run"]]
             for r in ranked
         ]
-        tables.append(aligned([[task, "validation RMSE", "test RMSE", "mean predictor", "run"], *cells]))
+        tables.append(aligned([[task, f"validation {ranked[0]['error']}", "test", "mean predictor", "run"], *cells]))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower right", ncols=2, frameon=False)
     with atomic(folder / "sweep.png") as temporary:
         temporary.write_bytes(png(figure))

@@ -1,39 +1,86 @@
-"""Opening a file by the ending of its name."""
+"""Finding a source's files, and opening each by the ending of its name."""
 
 import csv
+import glob
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from phasenet.errors import InputError
+from phasenet.tables.arrays import open_hdf5, open_mat, open_numpy
 from phasenet.tables.delimited import open_delimited
-from phasenet.tables.sheet import Batch, ReadOptions, Sheet
+from phasenet.tables.sheet import Batch, ReadOptions, Sheet, batch_rows
+from phasenet.tables.spreadsheet import open_spreadsheet
 
-__all__ = ["open_sheet"]
+__all__ = ["bag_names", "find_files", "open_frame", "open_sheet"]
+
+
+def _arrow_sheet(title: str, names: list[str], read: Callable[[int, list[str]], Iterator[pa.RecordBatch]]) -> Sheet:
+    def batches(chosen: list[int]) -> Iterator[Batch]:
+        done, columns = 0, [names[position] for position in chosen]
+        for batch in read(batch_rows(len(chosen)), list(dict.fromkeys(columns))):
+            yield Batch([batch.column(name) for name in columns], np.arange(done + 1, done + 1 + len(batch)))
+            done += len(batch)
+
+    return Sheet(title, names, batches)
 
 
 def _open_parquet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet:
     import pyarrow.parquet
 
-    file = pyarrow.parquet.ParquetFile(path)
-    names = file.schema_arrow.names
+    file = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)  # or it holds whole row groups
+    return _arrow_sheet(
+        str(path), file.schema_arrow.names, lambda rows, columns: file.iter_batches(rows, columns=columns)
+    )
 
-    def batches(chosen: list[int]) -> Iterator[Batch]:
-        done, columns = 0, [names[position] for position in chosen]
-        for batch in file.iter_batches(max(1024, 2**19 // len(chosen)), columns=list(dict.fromkeys(columns))):
-            yield Batch([batch.column(name) for name in columns], np.arange(done + 1, done + 1 + len(batch)))
-            done += len(batch)
 
-    return Sheet(str(path), names, batches)
+def open_frame(frame: Any) -> Sheet:
+    """Open a pandas data frame, or anything else that Arrow can take as a table."""
+    try:
+        table = pa.table(frame)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"expected a path or a data frame whose columns each have one type: {error}") from None
+    return _arrow_sheet(
+        "the data frame", table.column_names, lambda rows, columns: iter(table.select(columns).to_batches(rows))
+    )
 
 
 _OPENERS: dict[str, Callable[[Path, Sequence[str], ReadOptions], Sheet]] = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".gz", ""], open_delimited),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".gz"], open_delimited),
     **dict.fromkeys([".parquet", ".pq"], _open_parquet),
+    **dict.fromkeys([".npy", ".npz"], open_numpy),
+    **dict.fromkeys([".h5", ".hdf5", ".nc"], open_hdf5),
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], open_spreadsheet),
+    ".mat": open_mat,
 }
+
+
+def find_files(source: str | Path) -> list[Path]:
+    """Return a file, or in order of name the tables in a folder or the files that match a pattern."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        found = [own for own in path.iterdir() if own.suffix.lower() in _OPENERS]
+    else:
+        found = [Path(own) for own in glob.glob(str(path), recursive=True)]  # noqa: PTH207 (the pattern may be absolute)
+    if not (files := sorted(own for own in found if own.is_file() and not own.name.startswith((".", "~$")))):
+        raise InputError(f"the folder {path} holds no tables" if path.is_dir() else f"there is no file {path}")
+    return files
+
+
+def bag_names(files: list[Path]) -> list[str]:
+    """Return the names of bags that are a file each: the file's name, less its ending."""
+    names = [Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem for path in files]
+    if len(set(names)) < len(names):
+        twice = [str(path) for path, name in zip(files, names, strict=True) if names.count(name) > 1]
+        raise InputError(f"files such as {' and '.join(twice[:2])} would be bags of the same name: rename them")
+    return names
 
 
 @contextmanager
@@ -42,17 +89,16 @@ def _naming_the_file(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, csv.Error, pa.ArrowException) as error:
+    except (OSError, ValueError, LookupError, EOFError, csv.Error, zipfile.BadZipFile, pa.ArrowException) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             advice = "save it as UTF-8, or set the option encoding (such as cp1252 or utf-16)"
             raise InputError(f"{path} is not text in the expected encoding: {advice}") from None
-        raise InputError(f"{path} cannot be read: {error}") from None
+        reason = "it is damaged, or holds Python objects, which are never loaded" if "pickle" in str(error) else error
+        raise InputError(f"{path} cannot be read: {reason}") from None
 
 
 def open_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet:
     """Open one file. ``wanted`` names columns that it should have, which tells its header from a title."""
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
     if path.suffix.lower() not in _OPENERS:
         raise InputError(f"{path} is of no known kind: its name should end in one of {' '.join(_OPENERS)}")
     with _naming_the_file(path):
@@ -60,6 +106,6 @@ def open_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet
 
     def batches(chosen: list[int]) -> Iterator[Batch]:
         with _naming_the_file(path):
-            yield from (batch for batch in sheet.batches(chosen) if len(batch.rows))
+            yield from sheet.batches(chosen)
 
     return Sheet(sheet.title, sheet.names, batches)

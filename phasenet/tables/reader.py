@@ -2,9 +2,10 @@
 
 import logging
 import re
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,65 +14,71 @@ from numpy.typing import NDArray
 from phasenet.bags import Bags
 from phasenet.errors import InputError
 from phasenet.schema import find_column
+from phasenet.tables.cache import cached
 from phasenet.tables.cells import Names, Numbers
-from phasenet.tables.formats import open_sheet
-from phasenet.tables.sheet import Batch, ReadOptions, Sheet
+from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
+from phasenet.tables.packing import Packer
+from phasenet.tables.sheet import Batch, ReadOptions, Sheet, has_columns
+from phasenet.tables.table import Columns, Table
 
-__all__ = ["Columns", "Table", "read_table"]
+__all__ = ["read_bag_values", "read_table"]
+
+FILE_COLUMN = "file"  # what the bag column is called where each file is a bag
+MOST_BAGS = 20_000_000  # each has its name and labels in memory
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Which columns to read.
+def read_table(source: Any, columns: Columns, options: ReadOptions) -> Table:
+    """Read the bags of a file, a folder, a pattern or a data frame.
 
-    Attributes:
-        bag: Says which bag a row is in. With ``None``, the file is one bag.
-        features: The points' columns. ``None`` takes all that have no other use.
-        numbers: Numeric columns with one value for each bag.
-        texts: Columns of names with one value for each bag.
-        tags: Columns of names with a value for each row. Their codes follow the features in each point.
+    Whatever is wrong or ambiguous raises an :class:`InputError` that says where. Points that are too many for
+    memory are converted once, and then mapped from the user's cache.
     """
+    if isinstance(source, str | Path):
+        files = find_files(source)
 
-    bag: str | None
-    features: list[str] | None
-    numbers: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
+        def read(packer: Packer) -> Table:
+            reading = _Reading(columns, options, packer)
+            for path, name in zip(files, [""] * len(files) if columns.bag else bag_names(files), strict=True):
+                reading.add_sheet(open_sheet(path, columns.named, options), name)
+            return reading.finish(str(source))
 
-
-@dataclass(frozen=True)
-class Table:
-    """A table's bags, in order of first appearance, with a row of ``numbers`` and of ``texts`` for each."""
-
-    bags: Bags
-    ids: list[str]
-    bag_column: str
-    features: list[str]
-    numbers: NDArray[np.float64]
-    texts: NDArray[np.str_]
-    dropped: int
+        table = cached(files, (columns, options), read)
+    else:
+        reading, sheet = _Reading(columns, options, Packer()), open_frame(source)
+        reading.add_sheet(sheet, "frame")
+        table = reading.finish(sheet.title)
+    if table.dropped:
+        log.warning("%s: dropped %d rows with a missing value", table.title, table.dropped)
+    return table
 
 
-def read_table(path: str | Path, columns: Columns, options: ReadOptions) -> Table:
-    """Read a file's bags. Whatever is wrong or ambiguous in it raises an :class:`InputError` that says where."""
-    wanted = [*filter(None, [columns.bag]), *(columns.features or []), *columns.numbers, *columns.texts, *columns.tags]
-    reading = _Reading(columns, options)
-    reading.add_sheet(open_sheet(Path(path).expanduser(), wanted, options), Path(path).stem)
-    return reading.finish(str(path))
+def read_bag_values(
+    source: Any, ids: list[str], columns: Columns, options: ReadOptions
+) -> tuple[NDArray[np.float64], NDArray[np.str_]]:
+    """Return the ``numbers`` and ``texts`` of some bags from a table that has a row for each, and perhaps for others."""
+    table = read_table(source, columns, replace(options, separator=None, header=True, part=None))
+    rows = {name: row for row, name in enumerate(table.ids)}
+    if columns.bag == FILE_COLUMN:  # people list files with their endings, too
+        rows = {name.removesuffix(".gz").rpartition(".")[0]: row for name, row in rows.items()} | rows
+    if absent := [name for name in ids if name not in rows]:
+        raise InputError(
+            f"{table.title} has no row for {len(absent)} of the bags, such as {absent[0]!r} (its own look like "
+            f"{table.ids[0]!r}): add them, or write the names alike"
+        )
+    index = [rows[name] for name in ids]
+    return table.numbers[index], table.texts[index]
 
 
 class _Reading:
     """What has been read so far."""
 
-    def __init__(self, columns: Columns, options: ReadOptions) -> None:
-        self.columns, self.options = columns, options
-        self.features, self.bag_column = columns.features or [], columns.bag or "file"
+    def __init__(self, columns: Columns, options: ReadOptions, packer: Packer) -> None:
+        self.columns, self.options, self.packer = columns, options, packer
+        self.features, self.bag_column = columns.features, columns.bag or FILE_COLUMN
         self.ids, self.numbers = Names(), Numbers(options)
         self.texts, self.tags = [Names() for _ in columns.texts], [Names() for _ in columns.tags]
-        self.points: list[NDArray[np.float64]] = []
-        self.bag_of_point: list[NDArray[np.int64]] = []
         self.per_bag = np.empty((len(columns.numbers) + len(columns.texts), 0))  # NaN until a bag's first row
         self.dropped = 0
 
@@ -80,12 +87,12 @@ class _Reading:
         find = partial(find_column, names=sheet.names, where=sheet.title)
         bag = [] if self.columns.bag is None else [find(self.columns.bag)]
         others = [find(wanted) for wanted in self.columns.tags + self.columns.numbers + self.columns.texts]
-        if not self.features:  # a column without a name is a data frame's index, or what a trailing separator leaves
-            self.features = [
-                own for i, own in enumerate(sheet.names) if i not in bag + others and not _UNNAMED.fullmatch(own)
-            ]
-        if not (features := [find(wanted) for wanted in self.features]):
-            raise InputError(f"{sheet.title} has no columns left to use as features")
+        if self.features is None:  # a column without a name is a frame's index, or what a trailing separator leaves
+            unused = [own for i, own in enumerate(sheet.names) if i not in bag + others and not _UNNAMED.fullmatch(own)]
+            self.features = [own for own in unused if not has_columns(self.columns.ignored, [own])]
+            if not self.features:
+                raise InputError(f"{sheet.title} has no columns left to use as features")
+        features = [find(wanted) for wanted in self.features]
         chosen = bag + features + others
         for position in features:
             if chosen.count(position) > 1:
@@ -93,19 +100,23 @@ class _Reading:
                     f"{sheet.title}: the feature {sheet.names[position]!r} is asked for twice or has another use"
                 )
         self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
-        names = [self.bag_column, *(sheet.names[position] for position in features + others)]
+        names, rows = [self.bag_column, *(sheet.names[position] for position in features + others)], 0
         for batch in sheet.batches(chosen):
             if not bag:
                 same = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int8), [name])
                 batch = Batch([same, *batch.columns], batch.rows)
-            self._add_batch(batch, sheet.title, names)
+            if len(batch.rows):
+                self._add_batch(batch, sheet.title, names, len(features))
+            rows += len(batch.rows)
+        if not rows:
+            raise InputError(f"{sheet.title} has no data rows")
 
-    def _add_batch(self, batch: Batch, title: str, names: list[str]) -> None:
+    def _add_batch(self, batch: Batch, title: str, names: list[str], features: int) -> None:
         def place(column: int, at: int) -> str:
             bag = f" (bag {str(batch.columns[0][at].as_py())[:40]!r})" if column and self.columns.bag else ""
             return f"{title}, row {batch.rows[at]}{bag}, column {names[column]!r}"
 
-        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * len(self.features), *self.tags]
+        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * features, *self.tags]
         readers += [*[self.numbers] * len(self.columns.numbers), *self.texts]
         values = [reader.read(batch.columns[column], partial(place, column)) for column, reader in enumerate(readers)]
         keep: NDArray[np.bool_] | None = None
@@ -124,8 +135,12 @@ class _Reading:
                 [cells[keep] for cells in values],
                 Batch([c.filter(keep) for c in batch.columns], batch.rows[keep]),
             )
-        bags, width = values[0].astype(np.int64, copy=False), len(self.features) + len(self.tags)
+        bags, width = values[0].astype(np.int64, copy=False), features + len(self.tags)
 
+        if len(self.ids.codes) > MOST_BAGS:
+            raise InputError(
+                f"{title} has more than the limit of {MOST_BAGS} bags: is {names[0]!r} the right bag column?"
+            )
         if (short := len(self.ids.codes) - self.per_bag.shape[1]) > 0:
             self.per_bag = np.pad(self.per_bag, ((0, 0), (0, short + self.per_bag.shape[1])), constant_values=np.nan)
         for column, known in enumerate(self.per_bag, 1 + width):
@@ -138,32 +153,25 @@ class _Reading:
                     f"{place(column, at)} is {batch.columns[column][at]}, but the bag's earlier rows have {before}: "
                     "a bag has one value of this column, so mend the cell or give the bags different names"
                 )
-        self.points.append(np.stack(values[1 : 1 + width], 1))
-        self.bag_of_point.append(bags)
+        if len(bags):
+            self.packer.add(np.stack(values[1 : 1 + width], 1) if width else np.empty((len(bags), 0)), bags)
 
     def finish(self, title: str) -> Table:
         self.numbers.finish()
-        if not sum(map(len, self.points)):
-            raise InputError(f"{title} has no data rows" + (" without a missing value" if self.dropped else ""))
-        ids, index = list(self.ids.codes), np.concatenate(self.bag_of_point)
-        present = np.bincount(index, minlength=len(ids)) > 0
-        if self.dropped:
-            log.warning(
-                "%s: dropped %d rows with a missing value, and %d whole bags", title, self.dropped, (~present).sum()
-            )
-            ids, index = [name for name, kept in zip(ids, present, strict=True) if kept], (present.cumsum() - 1)[index]
-        bags = Bags.from_index(np.concatenate(self.points), index)
-        _refuse_totals(bags, ids, len(self.features), title)
-        numbers, codes = np.split(self.per_bag[:, np.flatnonzero(present)], [len(self.columns.numbers)])
-        texts = [np.array(list(names.codes))[row.astype(int)] for names, row in zip(self.texts, codes, strict=True)]
+        present, names, features = np.flatnonzero(self.packer.sizes), list(self.ids.codes), self.features or []
+        if not len(present):
+            raise InputError(f"{title} has no data rows without a missing value")
+        if len(present) < len(names):
+            log.warning("%s: %d bags have no rows left", title, len(names) - len(present))
+        ids, bags = [names[code] for code in present], self.packer.finish()
+        if features:
+            _refuse_totals(bags, ids, len(features), title)
+        numbers, codes = np.split(self.per_bag[:, present], [len(self.columns.numbers)])
+        texts = np.array(
+            [np.array(list(own.codes))[row.astype(int)] for own, row in zip(self.texts, codes, strict=True)], str
+        )
         return Table(
-            bags,
-            ids,
-            self.bag_column,
-            self.features,
-            numbers.T.copy(),
-            np.array(texts, str).reshape(-1, len(ids)).T,
-            self.dropped,
+            title, bags, ids, self.bag_column, features, numbers.T.copy(), texts.reshape(-1, len(ids)).T, self.dropped
         )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from phasenet.options import Options, defaults
 from phasenet.schema import normalise
 
-__all__ = ["HEAD_ROWS", "Batch", "ReadOptions", "Sheet", "find_header"]
+__all__ = ["HEAD_ROWS", "Batch", "ReadOptions", "Sheet", "batch_rows", "find_header", "has_columns"]
 
 HEAD_ROWS = 200  # how far down a header may be
 
@@ -24,6 +24,7 @@ class ReadOptions(Options):
     decimal: Literal["point", "comma"] | None
     encoding: str
     header: bool
+    part: str | None
     missing: list[float]
     drop_missing: bool
 
@@ -48,6 +49,16 @@ class Sheet:
     title: str
     names: list[str]
     batches: Callable[[list[int]], Iterator[Batch]]
+
+
+def batch_rows(columns: int) -> int:
+    """Return how many rows to read at once."""
+    return max(1024, min(2**17, 2**20 // columns))
+
+
+def has_columns(names: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Return whether every wanted name is there, whatever its letter case and spaces."""
+    return set(map(normalise, wanted)) <= set(map(normalise, names))
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str], options: ReadOptions) -> tuple[int, list[str]]:

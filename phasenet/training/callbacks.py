@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ class KeepBest(Callback):
 
     def on_fit_end(self, trainer: Trainer, module: Any) -> None:
         module.model.load_state_dict(self.best["state"])
+        module.epochs.copy_(torch.tensor([self.best["epochs_run"], self.best["epoch"] + 1]))
 
     def state_dict(self) -> dict[str, Any]:
         return self.best
@@ -56,13 +58,18 @@ class Checkpoints(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if self.keeper.best["epoch"] == trainer.current_epoch:
             self._save(trainer, "best.ckpt")
-        if time.monotonic() >= self.due or trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs:
+        if (
+            trainer.strategy.broadcast(time.monotonic() >= self.due)
+            or trainer.should_stop
+            or trainer.current_epoch + 1 == trainer.max_epochs
+        ):
             self._save(trainer, "last.ckpt")
             self.due = time.monotonic() + 1
 
     def _save(self, trainer: Trainer, name: str) -> None:
-        with atomic(self.folder / name) as temporary:
-            trainer.save_checkpoint(temporary, weights_only=False)
+        # Every process has to take part, and only the first one writes.
+        with atomic(self.folder / name) if trainer.is_global_zero else nullcontext(self.folder / name) as path:
+            trainer.save_checkpoint(path, weights_only=False)
 
 
 class Histograms(Callback):
@@ -73,7 +80,7 @@ class Histograms(Callback):
 
     @torch.no_grad()
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if trainer.current_epoch % math.ceil((trainer.max_epochs or 1) / 20) == 0:
+        if trainer.is_global_zero and trainer.current_epoch % math.ceil((trainer.max_epochs or 1) / 20) == 0:
             board, step = module.logger.experiment, trainer.current_epoch
             board.add_histogram("frequencies", module.model.core.layer.frequencies, step, bins=40)
             board.add_histogram("amplitudes", module.model.amplitudes(self.bags), step, bins=40)

@@ -4,15 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phasenet.datasets import Subset
+import torch
+
+from phasenet.datasets import Parts
 from phasenet.devices import choose_device
 from phasenet.errors import InputError
-from phasenet.models import BagModel, RidgeSettings, Settings
+from phasenet.models import BagModel, Settings
+from phasenet.models.ridge import RidgeModel
+from phasenet.models.robust import RobustNetwork
+from phasenet.training.metrics import Floats
 from phasenet.training.options import TrainerOptions
 from phasenet.training.ridge import RidgeSearch
-from phasenet.training.scoring import Floats, predict_subset
+from phasenet.training.scoring import outputs_for, predict_subset
 
 __all__ = ["Fit", "fit"]
+
+PRIOR_BAGS = 10  # the weight, in validation bags, of a prior belief that the ridge model deserves half the say
 
 
 @dataclass(frozen=True)
@@ -26,23 +33,52 @@ class Fit:
 
 def fit(
     settings: Settings,
-    train: Subset,
-    validation: Subset,
+    parts: Parts,
     options: TrainerOptions,
     seed: int,
     folder: Path | None = None,
+    resume: bool = False,
 ) -> Fit:
     """Fit a model, choosing among its candidates on the validation bags. Files are written only to a given folder."""
+    train = parts.train
     if len(train) < 2:
         raise InputError(f"too few bags: the split leaves {len(train)} to train on, and at least 2 are needed")
     model = BagModel(settings, train.dataset.schema).to(choose_device(options.accelerator))
     model.fit_scaling(train.sample_points(), train.sample_bags(), train.targets)
-    if isinstance(settings, RidgeSettings):
-        search = RidgeSearch(model, train, validation, seed)
-        fitted = Fit(model.eval(), search.chosen, predict_subset(model, validation))
-        search.refit()
-        return fitted
-    from phasenet.training.network import fit_network
+    core, search = model.core, None
+    if isinstance(core, RidgeModel):
+        search = RidgeSearch(model, core, parts, seed)
+        chosen = search.chosen
+    else:
+        from phasenet.training.network import fit_network
 
-    chosen = fit_network(model, train, validation, options, seed, folder)
-    return Fit(model.eval(), chosen, predict_subset(model, validation))
+        chosen = fit_network(model, parts, options, seed, folder, resume)
+    model.eval()
+    if isinstance(core, RobustNetwork):
+        search = RidgeSearch(model, core.ridge, parts, seed)
+        chosen["ridge_share"] = _share_with_ridge(model, core, parts)
+
+    fitted = Fit(model, chosen, predict_subset(model, parts.validation))
+    if search is not None:
+        search.refit()
+    if parts.calibration is not None:
+        outputs, targets = outputs_for(model, parts.calibration), torch.from_numpy(parts.calibration.targets)
+        model.calibration.fit((model.decode(outputs) - targets.to(model.device)).abs() / model.error_scales(outputs))
+    return fitted
+
+
+def _share_with_ridge(model: BagModel, core: RobustNetwork, parts: Parts) -> float:
+    """Set how far a clean bag's prediction moves towards the ridge model's, by the validation loss."""
+    ends, count = [], len(parts.validation)
+    for share in (0.0, 1.0):
+        core.ridge_share.fill_(share)
+        ends.append(outputs_for(model, parts.validation)[:, : model.schema.num_outputs])
+    criterion = torch.nn.functional.cross_entropy if model.schema.classes else torch.nn.functional.mse_loss
+    targets = model.encode(parts.validation.targets)
+    best = min(
+        (step / 20 for step in range(21)),
+        key=lambda share: criterion(torch.lerp(ends[0], ends[1], share), targets).item(),
+    )
+    share = round((count * best + PRIOR_BAGS / 2) / (count + PRIOR_BAGS), 1)
+    core.ridge_share.fill_(share)
+    return share

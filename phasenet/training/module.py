@@ -1,85 +1,119 @@
 """The Lightning module that trains a network."""
 
 import math
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import NoReturn, cast
 
 import torch
 from lightning import LightningModule
 from torch import Tensor
-from torchmetrics import MeanAbsoluteError, MeanSquaredError
 
+from phasenet import kernels
 from phasenet.bags import Bags
 from phasenet.errors import DivergenceError, InputError
 from phasenet.models import BagModel
-from phasenet.training.data import Round
+from phasenet.models.core import Network
+from phasenet.training.data import Batch, Round
+from phasenet.training.graph import GraphedStep
+from phasenet.training.running import RunningScores
 
 __all__ = ["NetworkModule"]
 
-BLOWN_UP = 1e4  # times the loss of predicting the mean
+BLOWN_UP = 1e4  # the loss starts at about 1
 
 
 class NetworkModule(LightningModule):
-    """Minimises the squared error of standardised targets with Adam, at a rate that falls along a cosine.
+    """Minimises a network's loss with Adam, at a rate that falls along a cosine.
 
     Attributes:
         scores: The last epoch's losses and validation metrics.
+        epochs: The number of epochs run and the best of them. As a buffer, it comes back from spawned processes.
     """
+
+    epochs: Tensor
+    step: Callable[[Batch], Tensor]
 
     def __init__(self, model: BagModel) -> None:
         super().__init__()
         self.automatic_optimization = False  # one Lightning step is a round of optimiser steps
         self.model = model
-        outputs = len(model.schema.targets)
-        self.squared, self.absolute = MeanSquaredError(num_outputs=outputs), MeanAbsoluteError(num_outputs=outputs)
+        self.running = torch.nn.ModuleList(RunningScores(model.schema) for _ in range(2 if self.core.noise else 1))
         self.losses: list[Tensor] = []
         self.scores: dict[str, float] = {}
+        self.register_buffer("epochs", torch.zeros(2, dtype=torch.int64))
+
+    @property
+    def core(self) -> Network:
+        return cast(Network, self.model.core)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        groups = self.model.core.parameter_groups()
+        groups = self.core.parameter_groups()
         self.first_rates = [group["lr"] for group in groups]
         return torch.optim.Adam(groups, fused=True)
 
+    def on_train_start(self) -> None:
+        self.adam, self.processes = self.trainer.optimizers[0], self.trainer.world_size
+        backend = kernels.select(self.core.layer.frequencies.device, torch.float32, self.core.layer.in_features)
+        graphed = self.device.type == "cuda" and self.processes == 1 and backend is not kernels.reference
+        self.step = GraphedStep(self._step) if graphed else self._step
+        for group in self.adam.param_groups:  # a graph reads the rate from the device
+            group.update(lr=torch.zeros((), device=self.device) if graphed else 0.0, capturable=graphed)
+
     def on_train_epoch_start(self) -> None:
         self.losses.clear()
-        share = (1 + math.cos(math.pi * self.current_epoch / (self.trainer.max_epochs or 1))) / 2
-        for group, rate in zip(self.trainer.optimizers[0].param_groups, self.first_rates, strict=True):
-            group["lr"] = share * rate
+        self.share = (1 + math.cos(math.pi * self.current_epoch / (self.trainer.max_epochs or 1))) / 2
+        for group, rate in zip(self.adam.param_groups, self.first_rates, strict=True):
+            group["lr"] = group["lr"].fill_(self.share * rate) if group["capturable"] else self.share * rate
 
     def training_step(self, batches: Round, index: int) -> None:
-        optimizer: Any = self.optimizers()
-        losses = []
-        for bags, targets in batches:
-            loss = torch.nn.functional.mse_loss(self._outputs(bags), targets)
-            optimizer.zero_grad()
-            self.manual_backward(loss)
-            optimizer.step()
-            losses.append(loss.detach())
-        self.losses.append(torch.stack(losses).mean())
+        self.losses.append(torch.stack([self.step(batch) for batch in batches]).mean())
 
-    def validation_step(self, batch: tuple[Bags, Tensor], index: int) -> None:
-        outputs = self._outputs(batch[0])
-        for metric in (self.squared, self.absolute):
-            metric.update(outputs.squeeze(1), batch[1].squeeze(1))
+    def validation_step(self, batch: tuple[list[Bags], Tensor], index: int) -> None:
+        for running, bags in zip(self.running, batch[0], strict=True):
+            cast(RunningScores, running).update(self.core.head(self._characteristic(bags), bags.sizes), batch[1])
 
     def on_validation_epoch_end(self) -> None:
-        squared, absolute, scale = self.squared.compute(), self.absolute.compute(), self.model.target_scale
-        self.squared.reset()
-        self.absolute.reset()
-        self.scores = {
-            "train/loss": torch.stack(self.losses).mean().item(),
-            "validation/loss": squared.mean().item(),
-            "validation/rmse": (squared * scale**2).mean().sqrt().item(),
-            "validation/mae": (absolute * scale).mean().item(),
-        }
+        clean, *noisy = (cast(RunningScores, running).finish(self.model.target_scale) for running in self.running)
+        self.scores = {f"validation/{name}": value for name, value in clean.items()}
+        if noisy:  # clean and noisy bags count alike, though their losses differ in size
+            self.scores |= {f"validation/noisy_{name}": value for name, value in noisy[0].items() if name != "loss"}
+            self.scores["validation/loss"] = math.sqrt(clean["loss"] * noisy[0]["loss"])
+        self.scores["train/loss"] = torch.stack(self.losses).mean().item()
         if not (self.scores["train/loss"] < BLOWN_UP and math.isfinite(self.scores["validation/loss"])):
             self._diverged()
         if self.logger is not None:
-            rate = self.trainer.optimizers[0].param_groups[-1]["lr"]
-            self.logger.log_metrics({**self.scores, "train/learning_rate": float(rate)}, step=self.current_epoch)
+            rate = {"train/learning_rate": self.share * self.first_rates[-1]}
+            self.logger.log_metrics(self.scores | rate, step=self.current_epoch)
 
-    def _outputs(self, bags: Bags) -> Tensor:
+    def on_train_end(self) -> None:
+        del self.step  # a graph holds the GPU's memory
+
+    def _step(self, batch: Batch) -> Tensor:
+        cf = self._characteristic(batch.bags)
+        if self.processes > 1:
+            cf = self._whole_batch(cf, batch.first, len(batch.sizes))
+        elif len(cf) > len(batch.sizes):  # a graph's padding
+            cf = cf[:-1]
+        loss = self.core.loss(cf, batch.sizes, batch.targets, batch.clean)
+        for group in self.adam.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+        if self.processes > 1:
+            self.manual_backward(loss)
+        else:
+            loss.backward()
+        self.adam.step()
+        return loss.detach()
+
+    def _whole_batch(self, own: Tensor, first: int, count: int) -> Tensor:
+        """Gather every process's φ, so that the head, and its batch norm, see what a single process would."""
+        own = torch.nn.functional.pad(own, (0, 0, 0, 0, first, count - first - len(own)))
+        whole = self.trainer.strategy.reduce(own.detach().clone(), reduce_op="sum")
+        return whole + self.processes * (own - own.detach())  # DDP averages gradients, and these should add up
+
+    def _characteristic(self, bags: Bags) -> Tensor:
         try:
-            return self.model.core(bags)
+            return self.core.layer.characteristic(bags)
         except InputError:  # the bags were checked, so it is the frequencies that are no longer finite
             self._diverged()
 

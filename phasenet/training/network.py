@@ -6,17 +6,21 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 
-from phasenet.datasets import Subset
-from phasenet.errors import InputError
+from phasenet.datasets import Parts
+from phasenet.errors import InputError, PhasenetError
 from phasenet.models import BagModel
+from phasenet.models.core import Network
 from phasenet.models.storage import read_plain
+from phasenet.noise import training_levels, with_training_noise
 from phasenet.training.callbacks import Checkpoints, Histograms, KeepBest, Progress
 from phasenet.training.data import BagData
 from phasenet.training.module import NetworkModule
@@ -41,35 +45,59 @@ def _well_behaved_lightning() -> Iterator[None]:
             signal.signal(signal.SIGINT, handler)
             raise error.__context__ from None
         raise
+    except torch.multiprocessing.ProcessRaisedException as error:  # another process's error arrives as text
+        kind, _, message = str(error).strip().splitlines()[-1].partition(": ")
+        if kind.startswith("phasenet.errors."):
+            raise PhasenetError(message) from None
+        raise
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
 
 
+def _placement(options: TrainerOptions) -> dict[str, Any]:
+    """Return the trainer's arguments that say which processes train."""
+    if options.processes == 1:  # also inside a Slurm or MPI job
+        return {"devices": 1, "plugins": [LightningEnvironment()]}
+    # Lightning's usual launcher runs the whole command again in each process, which a sweep would not survive.
+    launched = options.launched_rank is not None
+    strategy = DDPStrategy(start_method="popen" if launched else "spawn", broadcast_buffers=False)
+    plugins = [] if launched else [LightningEnvironment()]
+    return {
+        "devices": options.local_processes,
+        "num_nodes": options.num_nodes,
+        "strategy": strategy,
+        "plugins": plugins,
+    }
+
+
 def fit_network(
-    model: BagModel, train: Subset, validation: Subset, options: TrainerOptions, seed: int, folder: Path | None
+    model: BagModel, parts: Parts, options: TrainerOptions, seed: int, folder: Path | None, resume: bool
 ) -> dict[str, Any]:
     """Train a model whose scaling is fitted, and return the number of epochs run and the best of them.
 
-    With a folder, checkpoints and TensorBoard's events go there, and training resumes from its last checkpoint.
+    With a folder, checkpoints and TensorBoard's events go there, and training can resume from its last checkpoint.
     """
-    model.core.initialise(model.scaler(train.sample_bags()), torch.Generator().manual_seed(seed))
+    core, rng, sample = cast(Network, model.core), np.random.default_rng(seed), model.scaler(parts.train.sample_bags())
+    if core.noise:
+        sample = with_training_noise(sample, training_levels(core.noise, (len(sample),), rng), rng)
+    core.initialise(sample, torch.Generator().manual_seed(seed))
     keeper = KeepBest(options.patience)
     callbacks: list[Callback] = [keeper, Progress()] if options.enable_progress_bar else [keeper]
     last = None
     if folder is not None:
-        callbacks += [Histograms(validation.sample_bags(128)), Checkpoints(folder / "checkpoints", keeper)]
-        if (folder / "checkpoints/last.ckpt").exists():
+        callbacks += [Histograms(parts.validation.sample_bags(128)), Checkpoints(folder / "checkpoints", keeper)]
+        if resume and (folder / "checkpoints/last.ckpt").exists():
             last = folder / "checkpoints/last.ckpt"
             if (done := read_plain(last)["epoch"] + 1) > options.max_epochs:
                 raise InputError(f"trainer.max_epochs is {options.max_epochs}, but this run has done {done} epochs")
     device = model.device
-    data = BagData(model, train, validation, model.core.settings.batch_size, seed)
+    module = NetworkModule(model.cpu().train())
     with _well_behaved_lightning():
         trainer = Trainer(
             accelerator=device.type,
-            devices=1,
-            plugins=[LightningEnvironment()],  # one process, also inside a Slurm or MPI job
+            **_placement(options),
+            use_distributed_sampler=False,
             max_epochs=options.max_epochs,
             callbacks=callbacks,
             logger=folder is not None and TensorBoardLogger(folder, name="", version="", default_hp_metric=False),
@@ -79,6 +107,7 @@ def fit_network(
             num_sanity_val_steps=0,
             inference_mode=False,
         )
-        trainer.fit(NetworkModule(model.train()), datamodule=data, ckpt_path=last, weights_only=True)
+        data = BagData(model, parts.train, parts.validation, seed, options.processes)
+        trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
     model.to(device)
-    return {"epochs": keeper.best["epochs_run"], "best_epoch": keeper.best["epoch"] + 1}
+    return dict(zip(("epochs", "best_epoch"), module.epochs.tolist(), strict=True))

@@ -1,9 +1,13 @@
 """Where and for how long to train."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from phasenet.devices import Accelerator
+import torch
+
+from phasenet.devices import Accelerator, choose_device
+from phasenet.errors import InputError
 from phasenet.options import Count, Options, defaults
 
 __all__ = ["TrainerOptions"]
@@ -15,6 +19,8 @@ class TrainerOptions(Options):
 
     section: ClassVar[str] = "trainer."
     accelerator: Accelerator
+    devices: Count | None
+    num_nodes: Count
     max_epochs: Count
     patience: Count
     enable_progress_bar: bool
@@ -23,3 +29,26 @@ class TrainerOptions(Options):
     def of(cls, **changes: Any) -> "TrainerOptions":
         """Return the default options with some of them changed."""
         return cls.parse({**defaults("trainer/default"), **changes})
+
+    @property
+    def local_processes(self) -> int:
+        """The number of training processes on each machine."""
+        gpus = torch.cuda.device_count() if choose_device(self.accelerator).type == "cuda" else None
+        if gpus is not None and (self.devices or 0) > gpus:
+            raise InputError(f"trainer.devices is {self.devices}, but there are {gpus} GPUs")
+        return self.devices or gpus or 2
+
+    @property
+    def processes(self) -> int:
+        """The number of training processes in all."""
+        return self.local_processes * self.num_nodes
+
+    @property
+    def launched_rank(self) -> int | None:
+        """This process's rank, if torchrun or Slurm's srun started it as one of several."""
+        for rank, total in ("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_NTASKS"):
+            if self.processes > 1 and rank in os.environ and int(os.environ.get(total, 1)) > 1:
+                return int(os.environ[rank])
+        if self.num_nodes > 1:
+            raise InputError("trainer.num_nodes above 1 needs a task for each device, started by srun or torchrun")
+        return None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from phasenet.bags import Bags
-from phasenet.datasets import Subset
+from phasenet.datasets import Parts
 from phasenet.frequencies import median_bandwidth
 from phasenet.models import BagModel
 from phasenet.models.ridge import RidgeModel
@@ -24,14 +24,20 @@ def moments(features: Tensor, targets: Tensor) -> Tensor:
     return rows.T @ rows
 
 
-def ridge_path(sums: Tensor, outputs: int, penalties: Tensor) -> Tensor:
-    """Minimise ‖y − b − Fw‖² + λ‖w‖² for every λ from one factorisation, and return [b; w], shape ``(L, 1 + p, T)``."""
+def ridge_path(sums: Tensor, outputs: int, penalties: Tensor) -> tuple[Tensor, Tensor]:
+    """Minimise ‖y − b − Fw‖² + λ‖w‖² for every λ from one factorisation.
+
+    Returns [b; w] of shape ``(L, 1 + p, T)``, and each fit's degrees of freedom.
+    """
     means = sums[0, 1:] / sums[0, 0]
     centred = sums[1:, 1:] - torch.outer(sums[0, 1:], means)
     values, vectors = torch.linalg.eigh(centred[:-outputs, :-outputs])
-    shrunk = vectors.T @ centred[:-outputs, -outputs:] / (values.clamp(min=0) + penalties[:, None])[..., None]
+    damped = values.clamp_(min=0) + penalties[:, None]
+    shrunk = vectors.T @ centred[:-outputs, -outputs:] / damped[..., None]
     weights = torch.einsum("pq,lqt->lpt", vectors, shrunk)
-    return torch.cat([(means[-outputs:] - means[:-outputs] @ weights)[:, None], weights], 1)
+    return torch.cat([(means[-outputs:] - means[:-outputs] @ weights)[:, None], weights], 1), 1 + (values / damped).sum(
+        1
+    )
 
 
 def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
@@ -42,41 +48,59 @@ def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
 
 
 class RidgeSearch:
-    """Finds the bandwidths and penalty with the least validation error, and leaves the model fitted with them.
+    """Finds the bandwidths and penalty with the least held-out error, and leaves the model fitted with them.
 
     Every bandwidth rescales the same random draw, and its features are computed once.
 
     Attributes:
         chosen: The best settings.
-        errors: The least validation loss at each first-level bandwidth.
     """
 
     @torch.no_grad()
-    def __init__(self, model: BagModel, train: Subset, validation: Subset, seed: int) -> None:
-        self.core: RidgeModel = model.core
+    def __init__(self, model: BagModel, core: RidgeModel, parts: Parts, seed: int) -> None:
+        self.core, train, validation = core, parts.train, parts.validation
         self.sources, self.seed = [Source(train, model), Source(validation, model)], seed
         self.penalties = torch.tensor(self.core.settings.penalties, dtype=torch.float64, device=model.device)
-        self.outputs = len(model.schema.targets)
+        self.outputs = model.schema.num_outputs
         self.sample = self.core.first_input(model.scaler(train.sample_bags(512)))
         self.chosen: dict[str, Any] = {}
-        self.errors: dict[float, float] = {}
         median, least = median_bandwidth(self.sample.points), torch.inf
         for bandwidth in self.core.settings.bandwidths:
             for chosen, candidate, (fitting, held_out) in self._candidates(bandwidth * median):
-                solutions = ridge_path(fitting, self.outputs, self.penalties)
-                error, best = _squared_errors(held_out, solutions).min(0)
-                self.errors[bandwidth] = min(error.item(), self.errors.get(bandwidth, torch.inf))
+                solutions, freedom = ridge_path(fitting, self.outputs, self.penalties)
+                errors = _squared_errors(held_out, solutions)
+                if (
+                    train.dataset.groups is None
+                ):  # independent training bags have a say too, by generalised cross-validation
+                    unseen = _squared_errors(fitting, solutions) / (1 - freedom / len(train)).clamp(min=1e-9) ** 2
+                    errors = (
+                        errors + unseen.clamp(max=1e6) + 1e6 * (freedom > 0.9 * len(train))
+                    )  # it fails near a perfect fit
+                error, best = errors.min(0)
                 if error < least:
                     least, self.sums = error.item(), fitting + held_out
                     state = {**copy.deepcopy(candidate.state_dict()), "weights": solutions[best]}
                     self.chosen = {"bandwidth": bandwidth, **chosen, "penalty": self.penalties[best].item()}
         self.core.load_state_dict(state)
+        self.sharpness = self._sharpness() if model.schema.classes else 1.0
+        self.core.weights *= self.sharpness
 
     def refit(self) -> None:
         """Solve again on the training and validation bags together."""
-        self.core.weights.copy_(
-            ridge_path(self.sums, self.outputs, self.penalties.new_tensor([self.chosen["penalty"]]))[0]
-        )
+        solutions, _ = ridge_path(self.sums, self.outputs, self.penalties.new_tensor([self.chosen["penalty"]]))
+        self.core.weights.copy_(self.sharpness * solutions[0])
+
+    def _sharpness(self) -> float:
+        """Return the factor that best turns fitted one-hot rows into logits. Smoothing keeps it finite."""
+        source = self.sources[1]
+        outputs = torch.cat([self.core(source.take(part)[0]) for part in source.parts])
+
+        def loss(factor: float) -> float:
+            return torch.nn.functional.cross_entropy(
+                factor * outputs, source.targets.double(), label_smoothing=1 / (1 + len(outputs))
+            ).item()
+
+        return min((2 ** (step / 4) for step in range(21)), key=loss)
 
     def _candidates(self, bandwidth: float) -> Iterator[tuple[dict[str, float], RidgeModel, list[Tensor]]]:
         """Yield each second-level choice, its model, and its sums on the training and on the validation bags."""

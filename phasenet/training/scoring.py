@@ -5,20 +5,28 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.datasets import Subset
 from phasenet.models import BagModel
+from phasenet.models.intervals import COVERAGE
 from phasenet.moments import robust_moments
 from phasenet.noise import Family, bag_noise
 from phasenet.options import Count, NonNegative, Options, defaults
 from phasenet.schema import Schema
+from phasenet.training.metrics import Floats, error_name, errors, scores
+from phasenet.training.reliance import reliance
 
-__all__ = ["Assessment", "NoiseOptions", "assess", "noisy_predictions", "predict_subset", "regression_metrics"]
-
-Floats = NDArray[np.float64]
+__all__ = [
+    "Assessment",
+    "NoiseOptions",
+    "assess",
+    "noisy_outputs",
+    "noisy_predictions",
+    "outputs_for",
+    "predict_subset",
+]
 
 
 @dataclass(frozen=True)
@@ -44,40 +52,23 @@ class NoiseOptions(Options):
 
 @dataclass(frozen=True)
 class Assessment:
-    """A model's predictions for test bags, and the content of ``metrics.json``."""
+    """A model's outputs and predictions for test bags, and the content of ``metrics.json``."""
 
     model: BagModel
     test: Subset
+    outputs: Tensor
     predictions: Floats
     metrics: dict[str, Any]
 
 
+def outputs_for(model: BagModel, bags: Subset) -> Tensor:
+    """Return the core's outputs for some of a data set's bags."""
+    return model.run(map(model.scaler, bags.blocks()))
+
+
 def predict_subset(model: BagModel, bags: Subset) -> Floats:
-    """Return predictions of shape ``(B, T)``."""
-    return model.infer(map(model.scaler, bags.blocks())).numpy(force=True)
-
-
-def regression_metrics(predictions: Floats, targets: Floats, names: list[str]) -> dict[str, Any]:
-    """Return RMSE, MSE, MAE and R², averaged over the targets, and each target's own if there are several."""
-    from torchmetrics import functional
-
-    predicted, true = torch.tensor(predictions), torch.tensor(targets)
-    mse = functional.mean_squared_error(predicted, true).item()
-    scores: dict[str, Any] = {
-        "rmse": mse**0.5,
-        "mse": mse,
-        "mae": functional.mean_absolute_error(predicted, true).item(),
-    }
-    # torchmetrics takes a sum of squares below 1e-4 for zero, and loses digits to a large mean: standardise first.
-    centre, spread = true.mean(0), true.std(0, correction=0)
-    scores["r2"] = (
-        functional.r2_score((predicted - centre) / spread, (true - centre) / spread).item() if spread.all() else None
-    )
-    if len(names) > 1:
-        scores["targets"] = {
-            name: regression_metrics(predictions[:, [i]], targets[:, [i]], [name]) for i, name in enumerate(names)
-        }
-    return scores
+    """Return predictions of shape ``(B, T)``, or probabilities."""
+    return model.decode(outputs_for(model, bags)).numpy(force=True)
 
 
 def _noise_variance(model: BagModel, test: Subset, options: NoiseOptions) -> Tensor:
@@ -92,15 +83,15 @@ def _noise_variance(model: BagModel, test: Subset, options: NoiseOptions) -> Ten
     return torch.from_numpy(robust_moments(points.numpy(force=True))[1] ** 2 * mask).to(model.device)
 
 
-def noisy_predictions(model: BagModel, test: Subset, options: NoiseOptions, seed: int) -> Floats:
-    """Return predictions for noisy copies of the bags, shape ``(levels, repeats, B, T)``.
+def noisy_outputs(model: BagModel, test: Subset, options: NoiseOptions, seed: int) -> Tensor:
+    """Return the core's outputs for noisy copies of the bags, with leading shape ``(levels, repeats, B)``.
 
     The levels of one repeat scale the same draw, so that curves are smooth and do not depend on the other levels.
     """
     generator = torch.Generator(model.device).manual_seed(seed)
     variance, gain = _noise_variance(model, test, options), model.scaler.gain
 
-    def predict_block(block: Bags) -> Tensor:
+    def run_block(block: Bags) -> Tensor:
         # The paper's noise goes on the features as the model sees them, and physical noise on the raw ones.
         paper = options.protocol == "paper"
         base = model.scaler(block) if paper else block.to(model.device, torch.float64)
@@ -108,33 +99,63 @@ def noisy_predictions(model: BagModel, test: Subset, options: NoiseOptions, seed
         for _ in range(options.repeats):
             noise = bag_noise(base, (variance * gain**2).float() if paper else variance, options.family, generator)
             copies = (base.with_points(base.points.add(noise, alpha=level**0.5)) for level in options.levels)
-            repeats.append(model.infer(copies if paper else map(model.scaler, copies)).unflatten(0, (-1, len(block))))
-        return torch.stack(repeats, 1).cpu()
+            repeats.append(model.run(copies if paper else map(model.scaler, copies)).unflatten(0, (-1, len(block))))
+        return torch.stack(repeats, 1)
 
-    return torch.cat([predict_block(block) for block in test.blocks()], 2).numpy()
+    return torch.cat([run_block(block) for block in test.blocks()], 2)
+
+
+def noisy_predictions(model: BagModel, test: Subset, options: NoiseOptions, seed: int) -> Floats:
+    """Return :func:`noisy_outputs` as predictions."""
+    return model.decode(noisy_outputs(model, test, options, seed)).numpy(force=True)
+
+
+def _interval_scores(model: BagModel, outputs: Tensor, targets: Floats) -> dict[str, float]:
+    if not model.calibration.supports(COVERAGE):
+        return {}
+    lower, upper = model.bounds(outputs, COVERAGE).numpy(force=True)
+    return {"coverage": float(((lower <= targets) & (targets <= upper)).mean()), "width": float((upper - lower).mean())}
+
+
+def _by_quartile(key: Floats, model: BagModel, outputs: Tensor, targets: Floats) -> list[dict[str, Any]]:
+    """Return the first target's bias and coverage for the bags in each quartile of a key."""
+    part, rows = np.searchsorted(np.quantile(key, [0.25, 0.5, 0.75]), key), []
+    bias = model.decode(outputs).numpy(force=True)[:, 0] - targets[:, 0]
+    for chosen in (part == number for number in np.unique(part)):
+        rows.append({"from": float(key[chosen].min()), "to": float(key[chosen].max()), "bags": int(chosen.sum())})
+        rows[-1] |= {
+            "bias": float(bias[chosen].mean()),
+            **_interval_scores(model, outputs[torch.from_numpy(chosen)], targets[chosen]),
+        }
+    return rows
 
 
 def assess(model: BagModel, test: Subset, noise: NoiseOptions, seed: int) -> Assessment:
     """Score a model beside the mean of its training targets, and under each level of noise."""
-    predictions, names = predict_subset(model, test), model.schema.targets
+    schema, outputs, sweep = model.schema, outputs_for(model, test), []
+    predictions = model.decode(outputs).numpy(force=True)
+    for level, noisy in zip(noise.levels, noisy_outputs(model, test, noise, seed) if noise.levels else [], strict=True):
+        repeats = errors(model.decode(noisy).numpy(force=True), test.targets, schema)
+        low, high = np.percentile(repeats, [5, 95]).tolist()
+        sweep.append({"level": level, error_name(schema): float(repeats.mean()), "p05": low, "p95": high})
+        sweep[-1] |= _interval_scores(model, noisy, test.targets)
     mean = np.broadcast_to(model.target_centre.numpy(force=True), predictions.shape)
-    sweep = []
-    if noise.levels:
-        errors = np.sqrt(((noisy_predictions(model, test, noise, seed) - test.targets) ** 2).mean((2, 3)))
-        for level, repeats in zip(noise.levels, errors, strict=True):
-            low, high = np.percentile(repeats, [5, 95]).tolist()
-            sweep.append({"level": level, "rmse": float(repeats.mean()), "p05": low, "p95": high})
     metrics = {
         "dataset": test.dataset.name,
         "simulated": test.dataset.simulated,
         "note": test.dataset.note,
-        "targets": names,
+        "targets": schema.targets,
         "model": model.settings.name,
         "seed": seed,
-        "test": regression_metrics(predictions, test.targets, names),
-        "mean_predictor": regression_metrics(mean, test.targets, names),
+        "error": error_name(schema),
+        "test": scores(predictions, test.targets, schema) | _interval_scores(model, outputs, test.targets),
+        "mean_predictor": scores(mean, test.targets, schema),
         "noise_family": noise.family if sweep else None,
         "noise_protocol": noise.protocol if sweep else None,
         "noise": sweep,
+        "reliance": reliance(model, test),
     }
-    return Assessment(model, test, predictions, metrics)
+    if not schema.classes:
+        metrics["by_target"] = _by_quartile(test.targets[:, 0], model, outputs, test.targets)
+        metrics["by_size"] = _by_quartile(test.sizes.astype(float), model, outputs, test.targets)
+    return Assessment(model, test, outputs, predictions, metrics)

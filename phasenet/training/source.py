@@ -38,10 +38,11 @@ class Source:
         return Bags.from_sizes(points, self.subset.sizes)
 
     @cached_property
-    def _targets(self) -> Tensor:
+    def targets(self) -> Tensor:
+        """All the targets, as the core should give them."""
         return self.model.encode(self.subset.targets)
 
     def take(self, chosen: NDArray[np.int64] | slice) -> tuple[Bags, Tensor]:
         """Return some of the bags, and their standardised targets."""
         bags = self.model.scaler(self.subset[chosen].gather()) if self._resident is None else self._resident[chosen]
-        return bags, self._targets[chosen if isinstance(chosen, slice) else torch.from_numpy(chosen)]
+        return bags, self.targets[chosen if isinstance(chosen, slice) else torch.from_numpy(chosen)]

@@ -1,0 +1,105 @@
+"""Packing points into bags as they are read: in memory if they are few, and otherwise in a memory-mapped file."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from phasenet.bags import BLOCK_VALUES, Bags
+from phasenet.errors import InputError
+
+__all__ = ["MappedBags", "Packer"]
+
+MEMORY_BYTES = 2**27  # of points; more go to disk
+Integers = NDArray[np.int64]
+
+
+class MappedBags(Bags):
+    """Bags whose points stay in a file of float64 rows. Another process that is sent them maps the same file."""
+
+    def __init__(self, path: Path, sizes: Integers, width: int) -> None:
+        self.arguments, offsets = (path, sizes, width), np.concatenate([[0], sizes.cumsum()])
+        # A shared mapping, unlike a copy-on-write one, does not count as the process's own memory.
+        points = np.memmap(path, np.float64, "r+", shape=(int(offsets[-1]), width))
+        super().__init__(torch.from_numpy(points), torch.from_numpy(offsets), offsets)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MappedBags, self.arguments
+
+
+class Packer:
+    """Takes blocks of points, with each row's bag, in any order.
+
+    Attributes:
+        sizes: The number of points in each bag so far, with room for more bags.
+        folder: Where the points are, once they have outgrown memory.
+    """
+
+    def __init__(self, claim: Callable[[], Path] | None = None) -> None:
+        """``claim`` gives an empty folder when one is needed. Without it, everything stays in memory."""
+        self.claim = claim
+        self.folder: Path | None = None
+        self.waiting: list[tuple[NDArray[np.float64], Integers]] = []
+        self.sizes, self.bytes, self.width = np.zeros(0, np.int64), 0, 0
+        self.in_order, self.last_bag = True, 0
+
+    def add(self, points: NDArray[np.float64], bags: Integers) -> None:
+        self.in_order = self.in_order and bags[0] >= self.last_bag and bool((bags[1:] >= bags[:-1]).all())
+        self.last_bag, self.width, self.bytes = int(bags[-1]), points.shape[1], self.bytes + points.nbytes
+        low, high = int(bags.min()), int(bags.max()) + 1
+        if high > len(self.sizes):
+            self.sizes = np.pad(self.sizes, (0, 2 * high - len(self.sizes)))
+        self.sizes[low:high] += np.bincount(bags - low)
+        self.waiting.append((points, bags))
+        if self.bytes > MEMORY_BYTES and self.claim is not None:
+            self._spill(self.claim)
+
+    def finish(self) -> Bags:
+        """Return the bags that have points, each with its rows in the order that they came."""
+        sizes = self.sizes[self.sizes > 0]
+        if self.folder is None:
+            points = np.concatenate([points for points, _ in self.waiting])
+            if not self.in_order:
+                points = points[np.concatenate([bags for _, bags in self.waiting]).argsort(kind="stable")]
+            return Bags(torch.from_numpy(points), torch.from_numpy(np.concatenate([[0], sizes.cumsum()])))
+        if not self.in_order:
+            self._sort(self.folder)
+        (self.folder / "bags").unlink()
+        return MappedBags(self.folder / "points", sizes, self.width)
+
+    def _spill(self, claim: Callable[[], Path]) -> None:
+        self.folder = self.folder or claim()
+        _need(self.folder, sum(2 * points.nbytes for points, _ in self.waiting))
+        with (self.folder / "points").open("ab") as rows, (self.folder / "bags").open("ab") as numbers:
+            for points, bags in self.waiting:
+                rows.write(points.data)
+                numbers.write(bags.astype(np.int32).data)
+        self.waiting.clear()
+
+    def _blocks(self, folder: Path) -> Iterator[tuple[NDArray[np.float64], NDArray[np.int32]]]:
+        with (folder / "points").open("rb") as rows, (folder / "bags").open("rb") as numbers:
+            while len(bags := np.fromfile(numbers, np.int32, max(1, BLOCK_VALUES // self.width))):
+                yield np.fromfile(rows, np.float64, len(bags) * self.width).reshape(-1, self.width), bags
+
+    def _sort(self, folder: Path) -> None:
+        """Send each row to the next free place in its bag."""
+        _need(folder, self.bytes)
+        packed = np.memmap(folder / "sorted", np.float64, "w+", shape=(int(self.sizes.sum()), self.width))
+        free = self.sizes.cumsum() - self.sizes
+        for points, bags in self._blocks(folder):
+            order = bags.argsort(kind="stable")
+            met, first, counts = np.unique(bags[order], return_index=True, return_counts=True)
+            packed[np.repeat(free[met] - first, counts) + np.arange(len(bags))] = points[order]
+            free[met] += counts
+        packed.flush()
+        del packed
+        (folder / "sorted").replace(folder / "points")
+
+
+def _need(folder: Path, space: int) -> None:
+    if shutil.disk_usage(folder).free < space + 2**26:
+        raise InputError(f"there is no room in {folder} to convert this data: set XDG_CACHE_HOME to a larger disk")
