@@ -13,7 +13,8 @@ def device(request):
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     torch.manual_seed(0)
 
 

@@ -88,10 +88,11 @@ def test_every_config_composes(choice):
     assert {**parsed, "dataset": config["dataset"]["name"]}.get(group, name) == name or choice == "noise=none"
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch):
+@pytest.mark.parametrize("model", ["model=robust", "model=phase_net"])
+def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch, model):
     from phasenet.training.module import NetworkModule
 
-    command("train", *CLUSTERS, "model=phase_net", "seed=3", "hydra.run.dir=whole")
+    command("train", *CLUSTERS, model, "trainer.accelerator=cpu", "seed=3", "hydra.run.dir=whole")
     step, epochs = NetworkModule.training_step, []
 
     def interrupted_once(module, *arguments):
@@ -102,7 +103,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch):
 
     monkeypatch.setattr(NetworkModule, "training_step", interrupted_once)
     with pytest.raises(SystemExit, match="130"):
-        command("train", *CLUSTERS, "model=phase_net", "seed=3", "hydra.run.dir=run")
+        command("train", *CLUSTERS, model, "trainer.accelerator=cpu", "seed=3", "hydra.run.dir=run")
     with pytest.raises(SystemExit, match="seed differs"):
         command("train", "resume=run", "seed=4")
     for _ in range(2):  # the second time there is nothing left to train
@@ -126,7 +127,7 @@ def test_a_sweep_ranks_its_runs_and_outlives_a_failure(command, capsys):
         )
     ranked = rows("sweep/sweep.csv")
     scores = [metrics(f"sweep/{row['run']}")["validation"] for row in ranked]
-    assert [float(row["validation_rmse"]) for row in ranked] == sorted(score["rmse"] for score in scores)
+    assert [float(row["validation_error"]) for row in ranked] == sorted(score["rmse"] for score in scores)
     assert {row["settings"] for row in ranked} == {"lgrr", "glrr"} and len(scores[0]["folds"]) == 3
     assert Path("sweep/sweep.png").stat().st_size and "validation RMSE" in capsys.readouterr().out
 
@@ -184,7 +185,7 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         "hydra.run.dir=run",
     )
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 4
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 5
     assert "did not beat the mean" in page and "did not beat the mean" in printed
 
 
@@ -206,3 +207,47 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
 def test_mistakes_get_a_message(command, arguments, message):
     with pytest.raises(SystemExit, match=message):
         command(*arguments)
+
+
+def test_classification_with_text_labels(command, catalogue):
+    _, columns = catalogue
+    kinds = np.where(columns.pop("mass") > 2, "=heavy", "light").tolist()
+    write_table("my.parquet", [*columns.items(), ("kind", kinds)])
+    printed = command(
+        "train", *TABLE, "dataset.path=my.parquet", "dataset.target=kind", "trainer.max_epochs=10", "hydra.run.dir=run"
+    )
+    assert metrics()["test"]["auc"] > 0.9 and "log loss" in printed and "log_loss" in metrics()["noise"][0]
+    command("predict", "checkpoint=run", "input=my.csv")
+    found = rows("predictions.csv")
+    assert np.mean([row["prediction"].lstrip("'") == kind for row, kind in zip(found, kinds[::30], strict=True)]) > 0.8
+    assert float(found[0]["probability_=heavy"]) + float(found[0]["probability_light"]) == pytest.approx(1)
+    command("evaluate", "checkpoint=run", "noise=none", "hydra.run.dir=again")
+    assert metrics("again")["test"] == metrics()["test"]
+
+
+def test_a_file_for_each_bag_with_intervals(command, catalogue):
+    bags, columns = catalogue
+    for number, bag in enumerate(bags):
+        write_table(f"bags/{number:02d}.csv", [("v", bag[:, 0]), ("r", bag[:, 1])])
+    write_table(
+        "labels.csv", [("file", [f"{number:02d}.csv" for number in range(60)]), ("mass", columns["mass"][::30])]
+    )
+    data = [
+        "dataset=table",
+        "dataset.path=bags",
+        "dataset.labels=labels.csv",
+        "dataset.target=mass",
+        "dataset.calibration_fraction=0.25",
+    ]
+    command("train", *data, "model=lgrr", *QUICK, "hydra.run.dir=run")
+    command("predict", "checkpoint=run", "input='bags/1*.csv'", "coverage=0.8")
+    found = rows("predictions.csv")
+    assert [row["file"] for row in found] == [str(number) for number in range(10, 20)]
+    bounds = [[float(row[end]) for row in found] for end in ("lower", "upper")]
+    np.testing.assert_allclose(bounds, load("run").predict_interval(bags[10:20], 0.8), atol=1e-4)
+
+
+def test_gama_prepares_for_no_noise_unless_told(command):
+    for arguments, level in ([], 0), (["model.noise=2"], 2):
+        command("train", *QUICK[:1], "trainer.max_epochs=1", "noise=none", *arguments, "hydra.run.dir=run")
+        assert (load("run").settings.name, load("run").settings.noise) == ("robust", level)

@@ -37,7 +37,9 @@ def test_simulated_clusters_follow_the_published_relations():
     split = load_split("dark_matter")
     data = split.train.dataset
     assert data.simulated and len(data.bags) == 15084 and data.targets.var() == pytest.approx(0.16, abs=0.01)
-    assert [len(part) for part in vars(split).values()] == pytest.approx([9000, 3000, 3000], rel=0.01)
+    assert [len(split.train), len(split.validation + split.calibration), len(split.test)] == pytest.approx(
+        [9000, 3000, 3000], rel=0.02
+    )
     assert sum(len(set(data.groups[part.index])) for part in vars(split).values()) == 5028
     log_sigma, log_mass = np.log10([bag.std() for bag in data.bags]), data.targets[:, 0] - 15
     slope, intercept = np.polyfit(log_mass, log_sigma, 1)
@@ -61,6 +63,17 @@ def test_division_is_a_partition_that_keeps_groups_together(seed):
     parts = divide(data.everything(), list(rng.random(4) ** 3), seed)
     assert sorted(np.concatenate([part.index for part in parts])) == list(range(len(groups)))
     assert all(map(len, parts)) and sum(len(set(groups[part.index])) for part in parts) == count
+
+
+def test_classes_are_spread_over_the_parts():
+    data, labels = load_dataset("aerosol_sim", num_bags=201, bag_size=1), np.repeat([0.0, 1, 2], [180, 20, 1])
+    data = replace(data, schema=replace(data.schema, classes=list("abc")), targets=labels[:, None])
+    for seed in range(5):
+        counts = [
+            np.bincount(part.targets[:, 0].astype(int), minlength=3)[1:].tolist()
+            for part in divide(data.everything(), [7, 1, 2], seed)
+        ]
+        assert counts == [[14, 1], [2, 0], [4, 0]]
 
 
 def test_sampled_points_come_from_the_selected_bags():
@@ -119,7 +132,6 @@ def mirrors(misr, tmp_path, monkeypatch):
         return requests
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(aerosol, "DATA", tmp_path / "absent")
     monkeypatch.setattr(aerosol, "BLOB_HASH", hashlib.sha1(b"blob %d\0" % len(misr) + misr).hexdigest())
@@ -133,7 +145,7 @@ def mirrors(misr, tmp_path, monkeypatch):
 def test_aerosol_falls_back_to_the_second_mirror_and_downloads_once(mirrors, misr, tmp_path, first):
     requests = mirrors(first, "good")
     split = load_split("aerosol")
-    assert (len(split.train) + len(split.validation), len(split.test)) == (640, 160)
+    assert (len(split.fitting), len(split.test)) == (640, 160)
     assert set(split.test.index) == set(np.random.RandomState(29).permutation(800)[640:])
     assert split.test.targets[0, 0] == int(split.test.ids[0]) / 1000 and not split.test.dataset.simulated
     assert set(load_split("aerosol", authors_split=False).test.index) != set(split.test.index)

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from phasenet import Bags, load
-from phasenet.estimators import BagRegressor, FourierFeatures, PhaseFeatures
+from phasenet.estimators import BagClassifier, BagRegressor, FourierFeatures, PhaseFeatures
 from phasenet.models import MODELS
 
 rng = np.random.default_rng(0)
@@ -31,6 +31,8 @@ def test_regressor_is_silent_and_survives_clone_and_pickle(model, tmp_path, monk
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir()) and not recwarn.list
     assert torch.equal(state, torch.get_rng_state())
     assert np.array_equal(pickle.loads(pickle.dumps(estimator)).predict(X), estimator.predict(X))
+    lower, upper = estimator.predict_interval(X)
+    assert ((lower <= Y) & (upper >= Y)).mean() > 0.75
     estimator.save("model.pt")
     assert load("model.pt").predict(X) == pytest.approx(estimator.predict(X), abs=1e-3)
 
@@ -38,9 +40,22 @@ def test_regressor_is_silent_and_survives_clone_and_pickle(model, tmp_path, monk
 @pytest.mark.parametrize("bags", [X, DENSE, Bags.from_list(X)], ids=["list", "array", "Bags"])
 def test_searches_and_pipelines(bags):
     grid = {"model": ["plrr", "lgrr"], "num_frequencies": [8, 16]}
-    assert GridSearchCV(BagRegressor(random_state=0), grid, cv=2, error_score="raise").fit(bags, Y).best_score_ > 0.6
+    assert (
+        GridSearchCV(BagRegressor("plrr", random_state=0), grid, cv=2, error_score="raise").fit(bags, Y).best_score_
+        > 0.6
+    )
     for features in (FourierFeatures, PhaseFeatures):
         assert cross_val_score(make_pipeline(features(32, random_state=0), RidgeCV()), bags, Y, cv=2).min() > 0.5
+
+
+@pytest.mark.parametrize("model", ["robust", "phase_net", "plrr"])
+@pytest.mark.parametrize("names", [[False, True], ["low", "middle", "high"]])
+def test_classifier(model, names):
+    labels = np.array(names)[((Y - 1) / 3 * len(names)).astype(int)]
+    estimator = BagClassifier(model, num_frequencies=16, max_epochs=20, random_state=0).fit(X[:110], labels[:110])
+    probabilities = estimator.predict_proba(X[110:])
+    assert estimator.classes_.tolist() == sorted(names) and probabilities.sum(1) == pytest.approx(1)
+    assert estimator.score(X[110:], labels[110:]) > 0.7 and probabilities.max(1).mean() > 0.55
 
 
 def test_every_form_of_input_gives_the_same_result():
@@ -86,6 +101,6 @@ def test_bad_input(options, bags, labels, message):
 
 
 def test_use_before_fit():
-    for call in (BagRegressor().predict, PhaseFeatures().transform):
+    for call in (BagRegressor().predict, BagClassifier().predict, PhaseFeatures().transform):
         with pytest.raises(NotFittedError):
             call(X)

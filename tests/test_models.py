@@ -6,24 +6,32 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from sklearn import metrics
 from sklearn.linear_model import Ridge
 
 from phasenet import Bags, load
-from phasenet.datasets import load_split
+from phasenet.datasets import Dataset, load_split
+from phasenet.datasets.splits import SplitOptions, split_dataset
 from phasenet.errors import DivergenceError, InputError
 from phasenet.models import MODELS, model_settings, save
+from phasenet.schema import Schema
 from phasenet.training import crossval, source
 from phasenet.training.fit import fit
+from phasenet.training.metrics import scores
 from phasenet.training.options import TrainerOptions
+from phasenet.training.reliance import reliance
 from phasenet.training.ridge import moments, ridge_path
-from phasenet.training.scoring import NoiseOptions, assess, noisy_predictions, predict_subset, regression_metrics
+from phasenet.training.scoring import NoiseOptions, assess, noisy_predictions, predict_subset
+
+Y = Schema(["x"], ["y"])
 
 
 def fitted(split, name, epochs=15, device="cpu", seed=0, **changes):
     small = {"outer_frequencies": 32} if name in ("pgrr", "ggrr") else {}
+    small = {"ridge_frequencies": 16, "width": 16} if name == "robust" else small
     settings = model_settings(name, **{"num_frequencies": 24, **small, **changes})
     options = TrainerOptions.of(max_epochs=epochs, accelerator=device, enable_progress_bar=False)
-    return fit(settings, split.train, split.validation, options, seed)
+    return fit(settings, split, options, seed)
 
 
 def changed(split, **fields):
@@ -32,8 +40,8 @@ def changed(split, **fields):
 
 
 def error_ratio(model, split):
-    metrics = assess(model, split.test, NoiseOptions.of(levels=[]), 0).metrics
-    return metrics["test"]["rmse"] / metrics["mean_predictor"]["rmse"]
+    found = assess(model, split.test, NoiseOptions.of(levels=[]), 0).metrics
+    return found["test"]["rmse"] / found["mean_predictor"]["rmse"]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -52,7 +60,7 @@ def test_every_model_learns_and_predicts_consistently(small, name, device, tmp_p
     assert np.concatenate([model.train().predict([bag]) for bag in bags]) == close
 
 
-@pytest.mark.parametrize("name", ["phase_net", "plrr"])
+@pytest.mark.parametrize("name", ["robust", "phase_net", "plrr"])
 def test_units_constant_columns_and_wild_values_do_not_matter(small, name):
     bags = small.train.dataset.bags
     speed = 13.8 + 1e-7 * bags.points.abs()
@@ -67,7 +75,7 @@ def test_units_constant_columns_and_wild_values_do_not_matter(small, name):
     assert error_ratio(fitted(awkward, name).model, awkward) < 1.25 * error_ratio(fitted(small, name).model, small)
 
 
-@pytest.mark.parametrize("name", ["fourier_net", "glrr"])
+@pytest.mark.parametrize("name", ["robust", "fourier_net", "glrr"])
 def test_several_targets(small, name):
     y = small.train.dataset.targets
     split = changed(
@@ -78,7 +86,7 @@ def test_several_targets(small, name):
     assert result.metrics["test"]["targets"]["b"]["r2"] > 0.6
 
 
-@pytest.mark.parametrize("name", ["phase_net", "plrr"])
+@pytest.mark.parametrize("name", ["robust", "phase_net", "plrr"])
 def test_test_bags_steer_nothing_and_streaming_changes_nothing(small, name, monkeypatch):
     expected = predict_subset(fitted(small, name, 3).model, small.test)
     data = small.train.dataset
@@ -113,7 +121,7 @@ def test_ridge_path_agrees_with_scikit_learn():
     features, targets = torch.randn(40, 60).double() + 3, torch.randn(40, 2).double()
     sums = moments(features[:15], targets[:15]) + moments(features[15:], targets[15:])
     for penalty, solution in zip(
-        [1e-3, 10], ridge_path(sums, 2, torch.tensor([1e-3, 10], dtype=torch.float64)), strict=True
+        [1e-3, 10], ridge_path(sums, 2, torch.tensor([1e-3, 10], dtype=torch.float64))[0], strict=True
     ):
         ridge = Ridge(penalty).fit(features, targets)
         np.testing.assert_allclose(solution, np.vstack([ridge.intercept_, ridge.coef_.T]), atol=1e-6)
@@ -144,23 +152,25 @@ def test_ridge_models_agree_with_scikit_learn_on_their_features(small, name):
 
 def test_cross_validation_keeps_groups_together_and_test_bags_out(small, monkeypatch):
     seen, groups = [], small.train.dataset.groups
-    monkeypatch.setattr(crossval, "fit", lambda s, *parts: seen.append(parts[:2]) or fit(s, *parts))
+    monkeypatch.setattr(
+        crossval, "fit", lambda s, *parts: seen.append([parts[0].train, parts[0].validation]) or fit(s, *parts)
+    )
     monkeypatch.setattr(
         crossval, "predict_subset", lambda model, part: seen.append([part]) or predict_subset(model, part)
     )
-    scores = crossval.cross_validate(model_settings("lgrr", num_frequencies=8), small, 3, TrainerOptions.of(), 0, 0)
-    assert len(scores["folds"]) == 3 and min(scores["folds"]) <= scores["rmse"] <= max(scores["folds"])
+    found = crossval.cross_validate(model_settings("lgrr", num_frequencies=8), small, 3, TrainerOptions.of(), 0, 0)
+    assert len(found["folds"]) == 3 and min(found["folds"]) <= found["rmse"] <= max(found["folds"])
     for fitting, scored in zip(seen[::2], seen[1::2], strict=True):
         assert sorted(g for part in (*fitting, *scored, small.test) for g in set(groups[part.index])) == list(range(67))
-    assert sum(len(part) for (part,) in seen[1::2]) == len(small.train + small.validation)
+    assert sum(len(part) for (part,) in seen[1::2]) == len(small.fitting)
 
 
 def test_metrics_do_not_depend_on_units():
     true, predicted = np.array([[1.0], [2.0], [6.0]]), np.array([[2.0], [2.0], [4.0]])
-    scores = regression_metrics(predicted, true, ["y"])
-    assert scores == pytest.approx({"mse": 5 / 3, "rmse": (5 / 3) ** 0.5, "mae": 1, "r2": 1 - 5 / 14})
-    assert regression_metrics(13.8 + 1e-6 * predicted, 13.8 + 1e-6 * true, ["y"])["r2"] == pytest.approx(scores["r2"])
-    assert regression_metrics(predicted[:1], true[:1], ["y"])["r2"] is None
+    found = scores(predicted, true, Y)
+    assert found == pytest.approx({"mse": 5 / 3, "rmse": (5 / 3) ** 0.5, "mae": 1, "r2": 1 - 5 / 14})
+    assert scores(13.8 + 1e-6 * predicted, 13.8 + 1e-6 * true, Y)["r2"] == pytest.approx(found["r2"])
+    assert scores(predicted[:1], true[:1], Y)["r2"] is None
 
 
 @pytest.mark.parametrize(
@@ -233,3 +243,66 @@ def test_bad_model_files_are_named(small, tmp_path):
         torch.save(other, path)
         with pytest.raises(InputError, match=message):
             load(path)
+
+
+@pytest.fixture(scope="module")
+def skewed():
+    """Bags of 20 to 400 points, labelled with the mean of a skewed feature. A second feature is idle."""
+    rng = np.random.default_rng(0)
+    y, sizes = rng.uniform(0, 1, 1500), (20 * 20 ** rng.random(1500)).astype(int)
+    bags = Bags.from_list(
+        [rng.exponential(size=(n, 2)) + np.array([mean, 0]) for mean, n in zip(y, sizes, strict=True)]
+    )
+    dataset = Dataset("skewed", Schema(["shifted", "idle"], ["y"]), bags, y[:, None], [])
+    return split_dataset(dataset, SplitOptions(0.4, 0.1, 0.2, 0))
+
+
+def test_robust_resists_noise_and_knows_when_it_is_unsure(skewed):
+    def report(name):
+        return assess(
+            fitted(skewed, name).model, skewed.test, NoiseOptions.of(levels=[1, 3], repeats=2, family="laplace"), 0
+        )
+
+    result, ridge = report("robust"), report("glrr").metrics
+    robust = result.metrics
+    assert robust["test"]["rmse"] < 1.05 * ridge["test"]["rmse"]
+    assert robust["noise"][1]["rmse"] < 0.85 * ridge["noise"][1]["rmse"]
+    assert all(0.85 < own["test"]["coverage"] < 0.95 for own in (robust, ridge))
+    assert robust["noise"][0]["coverage"] > 0.8 and robust["noise"][0]["width"] > 1.3 * robust["test"]["width"]
+    assert robust["by_size"][0]["width"] > 1.3 * robust["by_size"][-1]["width"]
+    assert robust["reliance"]["phase_share"] > 0.8
+    assert robust["reliance"]["features"]["shifted"] > 10 * abs(robust["reliance"]["features"]["idle"])
+
+    bags = list(skewed.test.gather())
+    usual, tiny = (np.diff(result.model.predict_interval([bag[:n] for bag in bags]), axis=0).mean() for n in (20, 4))
+    assert tiny > 1.3 * usual
+
+
+def test_a_width_is_learned_from_amplitude():
+    rng = np.random.default_rng(0)
+    y = rng.uniform(1, 3, (300, 1))
+    dataset = Dataset("widths", Y, Bags.from_dense(y[:, None] * rng.normal(size=(300, 200, 1))), y, [])
+    split = split_dataset(dataset, SplitOptions(0.2, 0.2, 0, 0))
+    model = fitted(split, "robust", noise=0).model
+    assert error_ratio(model, split) < 0.3 and reliance(model, split.test)["phase_share"] < 0.2
+    with pytest.raises(InputError, match=r"0\.9 coverage needs 9 calibration bags, and this model had 0"):
+        model.predict_interval(split.test.gather())
+
+
+def test_intervals_take_the_conformal_rank_of_unseen_bags(small):
+    model = fitted(small, "lgrr").model
+    assert not set(small.calibration.index) & {*small.train.index, *small.validation.index, *small.test.index}
+    errors = np.sort(np.abs(predict_subset(model, small.calibration) - small.calibration.targets)[:, 0])
+    lower, upper = model.predict_interval(small.test.gather(), 0.8)
+    assert (upper - lower) / 2 == pytest.approx(errors[int(np.ceil(0.8 * (len(errors) + 1))) - 1], rel=1e-5)
+
+
+def test_classification_scores_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    probabilities, labels = rng.dirichlet(np.ones(3), 50), rng.integers(3, size=50)
+    expected = {
+        "log_loss": metrics.log_loss(labels, probabilities),
+        "accuracy": metrics.accuracy_score(labels, probabilities.argmax(1)),
+        "auc": metrics.roc_auc_score(labels, probabilities, multi_class="ovr"),
+    }
+    assert scores(probabilities, labels[:, None] * 1.0, replace(Y, classes=list("abc"))) == pytest.approx(expected)

@@ -114,7 +114,7 @@ def test_a_target_cannot_be_a_feature(read):
 def test_rows_are_dropped_when_asked_and_counted(read, caplog):
     table = read(CLEAN + "gone,-9999,1,3\n007,,1,0.25\n,1,1,1\n", missing=[-9999], drop_missing=True)
     assert contents(table) == EXPECTED and table.dropped == 3
-    assert "dropped 3 rows with a missing value, and 1 whole bags" in caplog.text
+    assert "dropped 3 rows with a missing value" in caplog.text and "1 bags have no rows left" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(12))

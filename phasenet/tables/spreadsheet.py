@@ -26,7 +26,7 @@ def open_spreadsheet(path: Path, wanted: Sequence[str], options: ReadOptions) ->
     try:
         with CalamineWorkbook.from_path(path) as book:
             for name in book.sheet_names if options.part is None else [options.part]:
-                rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 if rows:
                     found[name] = (
                         rows,

@@ -91,6 +91,9 @@ class Progress(ProgressBar):
 
     bar: "tqdm[Any] | None" = None
 
+    def disable(self) -> None:
+        """Lightning calls this in all processes but the first, which ``on_train_start`` tells for itself."""
+
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         layout = "{desc} {percentage:3.0f}%|{bar}| epoch {n:.0f}/{total} [{elapsed}<{remaining}{postfix}]"
         self.bar = tqdm(

@@ -99,11 +99,12 @@ class BagData(LightningDataModule):
         self.validation = Source(self.subsets[1][self.rank :: self.processes], self.model)  # each bag once, no padding
 
     def train_dataloader(self) -> _Loader:
-        def rounds() -> Iterator[Round]:
+        def rounds() -> Iterator[Round]:  # lazy, since Lightning asks for the iterator before it restores the epoch
             assert self.trainer is not None
             rng = np.random.default_rng([self.seed, self.trainer.current_epoch])
             order = rng.permutation(len(self.train.subset))[: self.batches * self.batch_size]
-            return (self._round(part, rng) for part in np.array_split(order.reshape(self.batches, -1), self.rounds))
+            for part in np.array_split(order.reshape(self.batches, -1), self.rounds):
+                yield self._round(part, rng)
 
         return _Loader(self.rounds, rounds)
 

@@ -1,9 +1,7 @@
-"""Time ecf beside eager, blocked eager and compiled PyTorch, on simulated dense and ragged bags.
-
-python scripts/benchmark_ecf.py [--device cuda]
-"""
+"""``ecf`` beside eager, blocked eager and compiled PyTorch, and KeOps, on dense and ragged bags."""
 
 import argparse
+import importlib.util
 from collections.abc import Callable
 from functools import partial
 
@@ -79,13 +77,24 @@ def run(blocks: list[Callable[[Tensor], Tensor]], w: Tensor, grad: Tensor | None
     return w.grad
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=SHAPES, default="cpu")
-    device = parser.parse_args().device
-    print(torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} threads", torch.__version__)
-    columns = ("ms", "best peer", "its ms", "ratio")
-    print_header("bags × points, d, m", "sizes", *(f"{step} {c}" for step in ("forward", "both") for c in columns))
+def keops(x: Tensor, w: Tensor) -> Tensor:
+    from pykeops.torch import LazyTensor
+
+    angles = LazyTensor(x[:, :, None]) | LazyTensor(w[None, None])
+    return angles.cos().concat(angles.sin()).sum(1) / x.shape[1]
+
+
+def main(arguments: argparse.Namespace) -> None:
+    device, extra = arguments.device, []
+    if device == "cuda":
+        from benchmarks.sine_rate import pairs_per_second
+
+        print(f"\nThe sine-only kernel computes {(ceiling := pairs_per_second()):.3g} pairs a second.")
+        extra = ["forward, share of the sine rate", "both, ratio to KeOps"]
+    steps = [
+        f"{step} {column}" for step in ("forward:", "with backward:") for column in ("ms", "best PyTorch", "ratio")
+    ]
+    print_header("bags × points, d, m", "sizes", *steps, *extra)
     rng = np.random.default_rng(0)
     for count, n, d, m in SHAPES[device]:
         for ragged in (False, True):
@@ -96,15 +105,18 @@ def main() -> None:
             bags = Bags.from_sizes(torch.randn(count * n, d, device=device), sizes)
             w = (torch.randn(m, d, device=device) / d**0.5).requires_grad_()
             contestants = {"ecf": [partial(ecf, bags)], **peers(bags, m, ragged)}
+            if device == "cuda" and not ragged and importlib.util.find_spec("pykeops"):
+                contestants["KeOps"] = [partial(keops, bags.points.view(count, n, d))]
             row: list[object] = [f"{count} × {n}, {d}, {m}", "ragged" if ragged else "dense"]
+            own = []
             for grad in (None, torch.randn(count, m, 2, device=device)):
-                ours, theirs = (run(contestants[name], w, grad) for name in ("ecf", "eager"))
-                assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+                expected = run(contestants["eager"], w, grad)
+                for name in {"ecf", "KeOps"} & set(contestants):
+                    assert (run(contestants[name], w, grad) - expected).norm() < 1e-4 * expected.norm()
                 times = race({name: partial(run, blocks, w, grad) for name, blocks in contestants.items()})
-                own, best = times.pop("ecf"), min(times, key=times.__getitem__)
-                row += [own * 1e3, best.split()[0], times[best] * 1e3, times[best] / own]
+                own.append(times.pop("ecf"))
+                other, best = times.pop("KeOps", None), min(times, key=times.__getitem__)
+                row += [own[-1] * 1e3, best.split()[0], times[best] / own[-1]]
+            if device == "cuda":
+                row += [f"{count * n * m / own[0] / ceiling:.0%}", other / own[1] if other else ""]
             print_row(row)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,11 +1,7 @@
-"""Time a tuned plrr and glrr fit beside the same grid done with NumPy and RidgeCV, on two simulated files.
-
-python scripts/benchmark_ridge.py DATA_FOLDER
-"""
+"""A tuned plrr and glrr fit beside the same grid done with NumPy and RidgeCV, on five splits."""
 
 import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -46,17 +42,13 @@ class UsualWay:
         return self.ridge.predict(self.features(bags, self.w))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--splits", type=int, default=5)
-    arguments = parser.parse_args()
+def main(arguments: argparse.Namespace) -> None:
     BagRegressor("plrr").fit(np.random.default_rng(0).normal(size=(9, 9, 1)), np.arange(9))  # load the kernels
     print_header("simulated data", "model", "seconds", "usual way", "ratio", "test RMSE", "usual way")
     for name in SIMULATED:
         for model in ("plrr", "glrr"):
             results = []
-            for seed in range(arguments.splits):
+            for seed in range(5):
                 split = simulated_split(arguments.data, name, seed)
                 parts = split.fitting, split.test
                 (train, y), (test, truth) = (([bag.numpy() for bag in p.gather()], p.targets[:, 0]) for p in parts)
@@ -73,7 +65,3 @@ def main() -> None:
             ours, usual = np.array(results[::2]), np.array(results[1::2])
             seconds = np.median(ours[:, 0]), np.median(usual[:, 0])
             print_row([name, model, *seconds, seconds[1] / seconds[0], ours[:, 1].mean(), usual[:, 1].mean()])
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,74 @@
+"""What prediction, the noise sweep, reading and importing add to the work that they cannot avoid."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+import torch
+from timing import print_header, print_row, race
+
+from phasenet.datasets import load_split
+from phasenet.models import model_settings
+from phasenet.tables import Columns, ReadOptions, read_table, write_table
+from phasenet.training.fit import fit
+from phasenet.training.options import TrainerOptions
+from phasenet.training.scoring import NoiseOptions, noisy_outputs
+
+DATA = {"aerosol_sim": {"num_bags": 10_000, "bag_size": 200}, "dark_matter": {"num_clusters": 7000}}
+
+
+def compare(title: str, whole: partial, floor: partial, name: str, calls: int = 1) -> None:
+    with torch.no_grad():
+        own, least = race({"whole": whole, "floor": floor}, 1).values()
+    print_row([title, own * 1e3, name, least * calls * 1e3, own / (least * calls)])
+
+
+def main(arguments: argparse.Namespace) -> None:
+    print_header("task", "ms", "its floor", "ms", "times the floor")
+    options = TrainerOptions.of(accelerator=arguments.device, max_epochs=1, enable_progress_bar=False)
+    noise = NoiseOptions.of(repeats=2)
+    for name, sizes in DATA.items():
+        split = load_split(name, **sizes)
+        data, bags = split.test.dataset, split.test.dataset.bags.to(arguments.device)
+        shape = f"{len(bags.points) / 1e6:.1f}M points, d = {bags.num_features}"
+        for kind in ("robust", "phase_net"):
+            model = fit(model_settings(kind), split, options, 0).model
+            core = model.core.characteristic
+            compare(
+                f"predict, {kind}, {shape}", partial(model.predict, bags), partial(core, model.scaler(bags)), "`ecf`"
+            )
+            floor, calls = partial(core, model.scaler(split.test.gather())), len(noise.levels) * noise.repeats
+            compare(
+                f"noise sweep on a fifth of those, {kind}",
+                partial(noisy_outputs, model, split.test, noise, 0),
+                floor,
+                "`ecf`",
+                calls,
+            )
+        if arguments.device == "cpu":
+            with tempfile.TemporaryDirectory() as folder:
+                path, number = Path(folder, "bags.parquet"), np.repeat(np.arange(len(bags)), bags.sizes)
+                rows = slice(15_000_000 // bags.num_features)  # few enough to stay in memory, so that nothing is cached
+                columns = [
+                    ("bag", number),
+                    *zip(data.schema.features, bags.points.numpy().T, strict=True),
+                    ("y", data.targets[number, 0]),
+                ]
+                write_table(path, [(column, cells[rows]) for column, cells in columns])
+                read = partial(read_table, path, Columns("bag", None, ["y"]), ReadOptions.of())
+                compare(
+                    f"read Parquet, {len(number[rows]) / 1e6:.1f}M points, d = {bags.num_features}",
+                    read,
+                    partial(pyarrow.parquet.read_table, path),
+                    "PyArrow",
+                )
+    ours, theirs = (
+        partial(subprocess.run, [sys.executable, "-c", code], check=True)
+        for code in ("from phasenet import PhaseLayer", "import torch")
+    )
+    compare("`from phasenet import PhaseLayer`", ours, theirs, "`import torch`")

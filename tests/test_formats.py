@@ -1,0 +1,192 @@
+"""The same three bags in every form that the reader takes, small or larger than memory."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import h5py
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from phasenet.datasets import load_dataset, load_split
+from phasenet.errors import InputError
+from phasenet.tables import Columns, ReadOptions, packing, read_table, reader, write_table
+
+POINTS = np.arange(12.0).reshape(6, 2) ** 1.5
+BAG, Y = np.repeat([7, 3, 5], 2), np.repeat([0.5, 1.5, 2.5], 2)
+COLUMNS = {"id": BAG, "a": POINTS[:, 0], "b": POINTS[:, 1], "y": Y}
+MATRIX = np.column_stack(list(COLUMNS.values()))
+
+
+@pytest.fixture(autouse=True)
+def _in_a_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def check(path, ids=("7", "3", "5"), **options):
+    data = load_dataset("table", path=path, **{"bag": "id", "target": "y", **options})
+    assert (
+        data.ids == list(ids)
+        and data.bags.sizes.tolist() == [2, 2, 2]
+        and data.targets[:, 0].tolist() == [0.5, 1.5, 2.5]
+    )
+    np.testing.assert_allclose(data.bags.points, POINTS, rtol=1e-15)
+
+
+def test_numpy_files():
+    np.save("matrix.npy", MATRIX)
+    check("matrix.npy", bag=0, target=3)
+    np.save(
+        "records.npy",
+        np.rec.fromarrays(COLUMNS.values(), names=list(COLUMNS)).astype([(name, ">f8") for name in COLUMNS]),
+    )
+    check("records.npy")
+    np.savez("named.npz", id=BAG.astype(str), x=POINTS, y=Y, other=np.ones(4))
+    check("named.npz", features=["x_0", "x_1"])
+    with pytest.raises(InputError, match=r"different numbers of rows .*other \(4,\)"):
+        check("named.npz")
+    np.savez("dense.npz", x=POINTS.reshape(3, 2, 2), y=Y[::2])
+    check("dense.npz", "012", bag="bag")
+    np.save("objects.npy", np.array([{}], object))
+    with pytest.raises(InputError, match="Python objects"):
+        check("objects.npy")
+
+
+def test_mat_files():
+    savemat("vectors.mat", {**COLUMNS, "id": BAG.astype(str).astype(object)})
+    check("vectors.mat", features=["a", "b"])
+    savemat("two.mat", {"table": MATRIX, "other": np.eye(3)})
+    check("two.mat", part="table", bag=0, target=3)
+    with h5py.File("new.mat", "w", userblock_size=512) as file:  # as MATLAB 7.3 lays it out
+        file.update({"id": BAG[None], "x": POINTS.T, "y": Y[:, None]})
+    with open("new.mat", "r+b") as file:  # noqa: PTH123
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    check("new.mat")
+
+
+def test_hdf5_with_fill_values_and_packing():
+    with h5py.File("data.h5", "w") as file:
+        group = file.create_group("survey")
+        group.update({"id": np.r_[BAG, 5].astype("S"), "a": np.r_[POINTS[:, 0], 9.97e36], "b": np.r_[POINTS[:, 1], 1]})
+        group["y"] = np.r_[2 * Y - 1, 4].astype(np.int16)
+        group["a"].attrs["_FillValue"] = 9.97e36
+        group["y"].attrs.update(scale_factor=0.5, add_offset=0.5)
+    check("data.h5", part="survey", drop_missing=True)
+    with pytest.raises(InputError, match=r"row 7 .*'survey/a' is empty or marked as missing"):
+        check("data.h5", bag="survey/id", target="survey/y")
+
+
+def test_spreadsheets():
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("data")
+    for row in (["A title"], [], ["ID", "A", "B", "Y"], *MATRIX[:3].tolist(), [], *MATRIX[3:].tolist()):
+        sheet.append(row)
+    book.save("book.xlsx")
+    check("book.xlsx")
+    book.copy_worksheet(sheet)["B5"] = "#DIV/0!"
+    book.save("book.xlsx")
+    check("book.xlsx", part="data")
+    for part, message in (None, "choose one with the option part"), ("data Copy", "sheet 'data Copy', row 5"):
+        with pytest.raises(InputError, match=message):
+            check("book.xlsx", part=part)
+
+
+def test_data_frames():
+    check(pytest.importorskip("pandas").DataFrame(COLUMNS, index=[9, 2, 4, 1, 0, 8]))
+
+
+@pytest.mark.parametrize("ending", ["npy", "npz", "mat", "h5", "xlsx", "parquet", "csv.gz", "docx"])
+def test_damaged_files_are_named(ending, tmp_path):
+    for content in (b"", b"PK\x03\x04 not what its name says"):
+        (tmp_path / f"bad.{ending}").write_bytes(content)
+        with pytest.raises(InputError, match=f"bad.{ending}"):
+            check(f"bad.{ending}")
+
+
+def test_folders_patterns_and_a_table_of_labels():
+    for number, name in enumerate(["001", "002", "010"]):
+        rows = slice(2 * number, 2 * number + 2)
+        write_table(f"bags/{name}.csv", [(key, COLUMNS[key][rows]) for key in ("ab", "ba")[number % 2]])
+        write_table(f"shards/{name}.parquet", [(key, cells[rows]) for key, cells in COLUMNS.items()])
+    write_table("labels.csv", [("File", ["010", "extra", "002", "001"]), ("y", [2.5, 9, 1.5, 0.5])])
+    check("bags", ["001", "002", "010"], bag=None, labels="labels.csv")
+    check("shards/*.parquet")
+    write_table("labels.csv", [("id", [3, 5]), ("y", [1.5, 2.5])])
+    with pytest.raises(InputError, match="no row for 1 of the bags, such as '7'"):
+        check("shards", labels="labels.csv")
+
+
+def test_labels_decide_the_task_only_if_none_is_a_number():
+    def load(labels, **options):
+        write_table("a.csv", [*list(COLUMNS.items())[:3], ("y", np.repeat(labels, 2).tolist())])
+        return load_dataset("table", path="a.csv", bag="id", target="y", **options)
+
+    assert load(["b", "a", "b"]).targets[:, 0].tolist() == [1, 0, 1]
+    assert load([0, 1, 0]).schema.classes == [] and load([0, 1, 0], task="classification").schema.classes == ["0", "1"]
+    with pytest.raises(InputError, match=r"'about 2', which is not a number.*task=classification"):
+        load(["1", "about 2", "3"])
+
+
+def test_a_column_gives_the_split():
+    def load(parts, **options):
+        write_table(
+            "a.csv",
+            [("id", range(30)), ("x", range(30)), ("y", range(30)), ("part", parts), ("site", np.arange(30) // 4)],
+        )
+        return load_split("table", path="a.csv", bag="id", target="y", features=["x"], split="part", **options)
+
+    split = load(["Train"] * 20 + ["val"] * 4 + ["test"] * 6, group="site")
+    assert (split.validation.ids, split.test.index.tolist()) == (["20", "21", "22", "23"], list(range(24, 30)))
+    assert sorted(load(["train"] * 25 + ["test"] * 5).fitting.index) == list(range(25))
+    for parts, message in (
+        (["train"] * 29 + ["tset"], "'tset' for bag '29'"),
+        (["train"] * 29 + ["test"], "different parts"),
+    ):
+        with pytest.raises(InputError, match=message):
+            load(parts, group="site")
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+def test_large_tables_are_converted_once(scattered, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    bag, x = rng.integers(50, size=300_000), rng.normal(size=300_000)
+    bag = bag if scattered else np.sort(bag)
+
+    def read():
+        return read_table("big.parquet", Columns("id", ["x"], ["y"], ["site"]), ReadOptions.of())
+
+    def write():
+        write_table("big.parquet", [("id", bag), ("x", x), ("y", bag / 2), ("site", bag // 9)])
+
+    write()
+    expected, finish, conversions = read(), reader._Reading.finish, []
+    monkeypatch.setattr(packing, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(reader._Reading, "finish", lambda *arguments: conversions.append(1) or finish(*arguments))
+    with ThreadPoolExecutor(2) as pool:
+        tables = [*pool.map(lambda _: read(), range(2)), read()]
+    assert len(conversions) == 1 and len(pickle.dumps(tables[0].bags)) < 10_000
+    for table in tables:
+        assert isinstance(table.bags, packing.MappedBags) and table.bags.points.equal(expected.bags.points)
+        assert (table.ids, table.features, table.dropped) == (expected.ids, ["x"], 0)
+        assert (table.numbers == expected.numbers).all() and (table.texts == expected.texts).all()
+
+    x[0] = 99
+    write()
+    assert read().bags.points[0] == 99 and len(list(tmp_path.glob("cache/phasenet/tables/*/*"))) == 1
+    x[-1] = np.nan
+    write()
+    with pytest.raises(InputError, match="row 300000"):
+        read()
+    assert not list(tmp_path.glob("cache/phasenet/tables/*/*"))
+
+
+def test_limits_are_named(monkeypatch):
+    np.savez("a.npz", **COLUMNS)
+    for limit, message in (
+        ("tables.reader.MOST_BAGS", "limit of 2 bags"),
+        ("datasets.dataset.LARGEST_BAG", "limit of 2 values"),
+    ):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match=message):
+            patch.setattr(f"phasenet.{limit}", 2)
+            check("a.npz")
