@@ -29,16 +29,31 @@ from phasenet.training.options import TrainerOptions
 __all__ = ["fit_network"]
 
 
+_LOGGERS = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+
+
+def _silence_lightning() -> None:
+    for logger in _LOGGERS:
+        logger.setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", module=r"lightning\..*")
+    warnings.filterwarnings(
+        "ignore", message="`broadcast_buffers` is deprecated"
+    )  # torch 2.11 has no other name for it
+
+
+class _QuietDDP(DDPStrategy):
+    def setup_environment(self) -> None:
+        _silence_lightning()  # a spawned process starts afresh
+        super().setup_environment()
+
+
 @contextmanager
 def _well_behaved_lightning() -> Iterator[None]:
     """Silence Lightning's banners and tips, and let Ctrl-C interrupt as usual instead of ending the process."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels, handler = [logger.level for logger in loggers], signal.getsignal(signal.SIGINT)
-    for logger in loggers:
-        logger.setLevel(logging.WARNING)
+    levels, handler = [logger.level for logger in _LOGGERS], signal.getsignal(signal.SIGINT)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"lightning\..*")
+            _silence_lightning()
             yield
     except SystemExit as error:
         if isinstance(error.__context__, KeyboardInterrupt):
@@ -51,7 +66,7 @@ def _well_behaved_lightning() -> Iterator[None]:
             raise PhasenetError(message) from None
         raise
     finally:
-        for logger, level in zip(loggers, levels, strict=True):
+        for logger, level in zip(_LOGGERS, levels, strict=True):
             logger.setLevel(level)
 
 
@@ -61,7 +76,7 @@ def _placement(options: TrainerOptions) -> dict[str, Any]:
         return {"devices": 1, "plugins": [LightningEnvironment()]}
     # Lightning's usual launcher runs the whole command again in each process, which a sweep would not survive.
     launched = options.launched_rank is not None
-    strategy = DDPStrategy(start_method="popen" if launched else "spawn", broadcast_buffers=False)
+    strategy = _QuietDDP(start_method="popen" if launched else "spawn", broadcast_buffers=False)
     plugins = [] if launched else [LightningEnvironment()]
     return {
         "devices": options.local_processes,

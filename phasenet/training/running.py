@@ -25,7 +25,8 @@ class RunningScores(Metric):
             terms = -outputs.log_softmax(1) * targets, (outputs.argmax(1) == targets.argmax(1))[:, None] * targets
         else:
             terms = (outputs - targets).square(), (outputs - targets).abs()
-        self.sums += torch.stack([*terms, torch.ones_like(targets)]).sum(1, dtype=torch.float64)
+        # Not in place: spawned processes start out sharing this tensor.
+        self.sums = self.sums + torch.stack([*terms, torch.ones_like(targets)]).sum(1, dtype=torch.float64)
 
     def compute(self) -> Tensor:
         return self.sums
