@@ -32,7 +32,7 @@ def multiscale_frequencies(num_frequencies: int, num_features: int, generator: t
     directions[:along_axes] = torch.nn.functional.one_hot(axes, num_features)
     lengths = [
         torch.logspace(-1, math.log10(top), count)
-        for top, count in ((16, along_axes), (3, num_frequencies - along_axes))
+        for top, count in ((32, along_axes), (3, num_frequencies - along_axes))
     ]
     return directions * torch.cat(lengths)[:, None]
 

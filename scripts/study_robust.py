@@ -83,7 +83,7 @@ class DeepSets(nn.Module):
 
 
 def deep_sets(noise: float, train: Bags, y: np.ndarray, validation: Bags, truth: np.ndarray) -> Predictor:
-    """Train with ``robust``'s noise, batches, epochs and choice of the best epoch, at the better of two settings."""
+    """Train with ``robust``'s noise, epochs and choice of the best epoch, at the better of two settings."""
     targets, wanted = (torch.from_numpy((own - y.mean()) / y.std()).float() for own in (y, truth))
     rng, batches, epochs, fits = (
         np.random.default_rng(0),

@@ -67,6 +67,7 @@ class RobustNetwork(Network):
     log_sizes: Tensor
     sees_size: Tensor
     ridge_share: Tensor
+    noisy_widening: Tensor
 
     def __init__(self, settings: RobustSettings, schema: Schema) -> None:
         super().__init__()
@@ -84,6 +85,7 @@ class RobustNetwork(Network):
             "sees_size", torch.tensor([settings.use_size] * settings.members + [True]).float(), persistent=False
         )
         self.register_buffer("ridge_share", torch.zeros(()))
+        self.register_buffer("noisy_widening", torch.zeros(()))  # a share of the error scale, for a surely noisy bag
 
     @torch.no_grad()
     def initialise(self, bags: Bags, generator: torch.Generator) -> None:
@@ -116,13 +118,13 @@ class RobustNetwork(Network):
         members, log_scale, clean_logit = self._opinions(cf[:, :m], sizes)
         # Bags smaller than any in training have errors that grow as 1 / √n.
         scale = (log_scale + (self.log_sizes[0] - sizes.log()).clamp(min=0)[:, None] / 2).exp()
-        outputs = members.mean(0)
+        outputs, clean = members.mean(0), clean_logit.sigmoid()[:, None] if self.noise else 1
         if cf.shape[1] > m:
             pull = self.ridge.head(cf[:, m:], sizes).to(outputs) - outputs
             if not self.classifies:
                 pull = pull.clamp(-REACH * scale, REACH * scale)
-            outputs = outputs + self.ridge_share * (clean_logit.sigmoid()[:, None] if self.noise else 1) * pull
-        return torch.cat([outputs, scale], 1)
+            outputs = outputs + self.ridge_share * clean * pull
+        return torch.cat([outputs, scale * (1 + self.noisy_widening * (1 - clean))], 1)
 
     def loss(self, cf: Tensor, sizes: Tensor, targets: Tensor, clean: Tensor) -> Tensor:
         members, log_scale, clean_logit = self._opinions(cf, sizes)

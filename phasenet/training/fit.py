@@ -15,11 +15,10 @@ from phasenet.models.robust import RobustNetwork
 from phasenet.training.metrics import Floats
 from phasenet.training.options import TrainerOptions
 from phasenet.training.ridge import RidgeSearch
+from phasenet.training.robust import share_with_ridge, widen_for_noise
 from phasenet.training.scoring import outputs_for, predict_subset
 
 __all__ = ["Fit", "fit"]
-
-PRIOR_BAGS = 10  # the weight, in validation bags, of a prior belief that the ridge model deserves half the say
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,8 @@ def fit(
     model.eval()
     if isinstance(core, RobustNetwork):
         search = RidgeSearch(model, core.ridge, parts, seed)
-        chosen["ridge_share"] = _share_with_ridge(model, core, parts)
+        chosen["ridge_share"] = share_with_ridge(model, core, parts.validation)
+        widen_for_noise(model, core, parts.validation, seed)
 
     fitted = Fit(model, chosen, predict_subset(model, parts.validation))
     if search is not None:
@@ -65,20 +65,3 @@ def fit(
         outputs, targets = outputs_for(model, parts.calibration), torch.from_numpy(parts.calibration.targets)
         model.calibration.fit((model.decode(outputs) - targets.to(model.device)).abs() / model.error_scales(outputs))
     return fitted
-
-
-def _share_with_ridge(model: BagModel, core: RobustNetwork, parts: Parts) -> float:
-    """Set how far a clean bag's prediction moves towards the ridge model's, by the validation loss."""
-    ends, count = [], len(parts.validation)
-    for share in (0.0, 1.0):
-        core.ridge_share.fill_(share)
-        ends.append(outputs_for(model, parts.validation)[:, : model.schema.num_outputs])
-    criterion = torch.nn.functional.cross_entropy if model.schema.classes else torch.nn.functional.mse_loss
-    targets = model.encode(parts.validation.targets)
-    best = min(
-        (step / 20 for step in range(21)),
-        key=lambda share: criterion(torch.lerp(ends[0], ends[1], share), targets).item(),
-    )
-    share = round((count * best + PRIOR_BAGS / 2) / (count + PRIOR_BAGS), 1)
-    core.ridge_share.fill_(share)
-    return share
