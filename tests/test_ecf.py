@@ -104,6 +104,12 @@ def test_pool_uses_as_many_threads_as_torch(threads, count):
     assert len(seen) == count
 
 
+def test_a_failed_task_is_raised(threads):
+    threads(2)
+    with pytest.raises(ZeroDivisionError):
+        run_tasks(lambda number: 1 / (number - 5), 8)
+
+
 def test_two_threads_at_once(device):
     jobs = [(random_bags([20_000, 300], 3, device=device), torch.randn(128, 3, device=device)) for _ in range(8)]
     with ThreadPoolExecutor(2) as pool:

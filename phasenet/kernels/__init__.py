@@ -10,7 +10,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from phasenet.kernels import reference
+from phasenet.kernels import reference, threads  # noqa: F401 (threads has to see every fork, also before its first use)
 
 __all__ = ["Backend", "select"]
 

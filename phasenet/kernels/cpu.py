@@ -170,7 +170,7 @@ def _backward(
 
 def _cuts(n: int, m: int, d: int, most: int = 64) -> list[int]:
     """Cut n rows into tasks that are each worth waking a thread for."""
-    tasks = max(1, min(most, n, n * m * (d + 12) // 8_000_000))
+    tasks = max(1, min(most, n, n * m * (d + 12) // 5_000_000))
     return [n * task // tasks for task in range(tasks + 1)]
 
 

@@ -116,16 +116,22 @@ class Names:
     def __init__(self) -> None:
         self.codes: dict[str, int] = {}
 
-    def read(self, cells: pa.Array, place: Place) -> NDArray[np.int64]:
+    def read(self, cells: pa.Array, place: Place) -> NDArray[np.int32]:
         """Return each cell's code, and −1 for an empty one."""
         try:
-            ready = pa.types.is_dictionary(cells.type) and len(cells.dictionary) == 1 and not cells.null_count
-            encoded = cells if ready else _plain(cells).dictionary_encode(null_encoding="encode")
-            distinct = encoded.dictionary
+            lengths = None
+            if not (pa.types.is_dictionary(cells.type) and len(cells.dictionary) == 1 and not cells.null_count):
+                runs = pc.run_end_encode(_plain(cells))  # a bag's rows usually follow each other
+                cells, lengths = (
+                    runs.values.dictionary_encode(null_encoding="encode"),
+                    np.diff(runs.run_ends, prepend=0),
+                )
+            distinct = cells.dictionary
             if pa.types.is_floating(distinct.type):
                 distinct = pc.if_else(pc.is_nan(distinct), None, distinct)
             names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_pylist()
         except pa.ArrowException:
             raise InputError(f"{place(0)} holds {cells.type} values, which cannot serve as names") from None
         codes = [self.codes.setdefault(name, len(self.codes)) if name else -1 for name in names]
-        return np.array(codes, np.int64).take(encoded.indices.to_numpy())
+        found = np.array(codes, np.int32).take(cells.indices.to_numpy())
+        return found if lengths is None else found.repeat(lengths)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from phasenet.bags import BLOCK_VALUES, Bags
 from phasenet.errors import InputError
+from phasenet.kernels.threads import run_tasks
 
 __all__ = ["MappedBags", "Packer"]
 
@@ -43,18 +44,19 @@ class Packer:
         """``claim`` gives an empty folder when one is needed. Without it, everything stays in memory."""
         self.claim = claim
         self.folder: Path | None = None
-        self.waiting: list[tuple[NDArray[np.float64], Integers]] = []
+        self.waiting: list[tuple[list[NDArray[Any]], Integers, Integers]] = []
         self.sizes, self.bytes, self.width = np.zeros(0, np.int64), 0, 0
         self.in_order, self.last_bag = True, 0
 
-    def add(self, points: NDArray[np.float64], bags: Integers) -> None:
+    def add(self, columns: list[NDArray[Any]], bags: Integers, lengths: Integers) -> None:
+        """Take a block's columns, and the bag and length of each run of its rows."""
         self.in_order = self.in_order and bags[0] >= self.last_bag and bool((bags[1:] >= bags[:-1]).all())
-        self.last_bag, self.width, self.bytes = int(bags[-1]), points.shape[1], self.bytes + points.nbytes
-        low, high = int(bags.min()), int(bags.max()) + 1
-        if high > len(self.sizes):
-            self.sizes = np.pad(self.sizes, (0, 2 * high - len(self.sizes)))
-        self.sizes[low:high] += np.bincount(bags - low)
-        self.waiting.append((points, bags))
+        self.last_bag, self.width = int(bags[-1]), len(columns)
+        self.bytes += 8 * self.width * int(lengths.sum())
+        if bags.max() >= len(self.sizes):
+            self.sizes = np.pad(self.sizes, (0, 2 * bags.max() + 1 - len(self.sizes)))
+        np.add.at(self.sizes, bags, lengths)
+        self.waiting.append((columns, bags, lengths))
         if self.bytes > MEMORY_BYTES and self.claim is not None:
             self._spill(self.claim)
 
@@ -62,22 +64,39 @@ class Packer:
         """Return the bags that have points, each with its rows in the order that they came."""
         sizes = self.sizes[self.sizes > 0]
         if self.folder is None:
-            points = np.concatenate([points for points, _ in self.waiting])
+            points = self._points()
             if not self.in_order:
-                points = points[np.concatenate([bags for _, bags in self.waiting]).argsort(kind="stable")]
+                points = points[self._bags().argsort(kind="stable")]
             return Bags(torch.from_numpy(points), torch.from_numpy(np.concatenate([[0], sizes.cumsum()])))
         if not self.in_order:
             self._sort(self.folder)
         (self.folder / "bags").unlink()
         return MappedBags(self.folder / "points", sizes, self.width)
 
+    def _bags(self) -> NDArray[np.int32]:
+        return np.concatenate([bags.astype(np.int32).repeat(lengths) for _, bags, lengths in self.waiting])
+
+    def _points(self) -> NDArray[np.float64]:
+        """Turn the waiting columns into rows, a piece that fits the cache at a time."""
+        starts = np.cumsum([0, *(lengths.sum() for _, _, lengths in self.waiting)])
+        points, step = np.empty((starts[-1], self.width)), max(512, 2**15 // max(1, self.width))
+
+        def fill(block: int) -> None:
+            rows = points[starts[block] : starts[block + 1]]
+            for first in range(0, len(rows), step):
+                for position, column in enumerate(self.waiting[block][0]):
+                    rows[first : first + step, position] = column[first : first + step]
+
+        run_tasks(fill, len(self.waiting))
+        return points
+
     def _spill(self, claim: Callable[[], Path]) -> None:
         self.folder = self.folder or claim()
-        _need(self.folder, sum(2 * points.nbytes for points, _ in self.waiting))
+        points = self._points()
+        _need(self.folder, 2 * points.nbytes)
         with (self.folder / "points").open("ab") as rows, (self.folder / "bags").open("ab") as numbers:
-            for points, bags in self.waiting:
-                rows.write(points.data)
-                numbers.write(bags.astype(np.int32).data)
+            rows.write(points.data)
+            numbers.write(self._bags().data)
         self.waiting.clear()
 
     def _blocks(self, folder: Path) -> Iterator[tuple[NDArray[np.float64], NDArray[np.int32]]]:

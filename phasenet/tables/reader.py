@@ -121,8 +121,8 @@ class _Reading:
         values = [reader.read(batch.columns[column], partial(place, column)) for column, reader in enumerate(readers)]
         keep: NDArray[np.bool_] | None = None
         for column, cells in enumerate(values):
-            missing = np.isnan(cells) if cells.dtype == np.float64 else cells < 0
-            if missing.any():
+            if np.isnan(lowest := cells.min()) or (cells.dtype != np.float64 and lowest < 0):
+                missing = np.isnan(cells) if cells.dtype == np.float64 else cells < 0
                 if not self.options.drop_missing:
                     raise InputError(
                         f"{place(column, int(missing.argmax()))} is empty or marked as missing: fill it in, delete "
@@ -135,7 +135,7 @@ class _Reading:
                 [cells[keep] for cells in values],
                 Batch([c.filter(keep) for c in batch.columns], batch.rows[keep]),
             )
-        bags, width = values[0].astype(np.int64, copy=False), features + len(self.tags)
+        bags, width = values[0].astype(np.int32, copy=False), features + len(self.tags)
 
         if len(self.ids.codes) > MOST_BAGS:
             raise InputError(
@@ -143,18 +143,22 @@ class _Reading:
             )
         if (short := len(self.ids.codes) - self.per_bag.shape[1]) > 0:
             self.per_bag = np.pad(self.per_bag, ((0, 0), (0, short + self.per_bag.shape[1])), constant_values=np.nan)
+        if not len(bags):
+            return
+        new_bag = _changes(bags)
         for column, known in enumerate(self.per_bag, 1 + width):
-            unseen = np.flatnonzero(np.isnan(known[bags]))[::-1]
+            rows = np.flatnonzero(new_bag | _changes(values[column]))  # the others repeat the row before
+            unseen = rows[np.isnan(known[bags[rows]])][::-1]
             known[bags[unseen]] = values[column][unseen]
-            if (differs := known[bags] != values[column]).any():
-                at, reader = int(differs.argmax()), readers[column]
+            if (differs := known[bags[rows]] != values[column][rows]).any():
+                at, reader = int(rows[differs.argmax()]), readers[column]
                 before = list(reader.codes)[int(known[bags[at]])] if isinstance(reader, Names) else known[bags[at]]
                 raise InputError(
                     f"{place(column, at)} is {batch.columns[column][at]}, but the bag's earlier rows have {before}: "
                     "a bag has one value of this column, so mend the cell or give the bags different names"
                 )
-        if len(bags):
-            self.packer.add(np.stack(values[1 : 1 + width], 1) if width else np.empty((len(bags), 0)), bags)
+        starts = np.flatnonzero(new_bag)
+        self.packer.add(values[1 : 1 + width], bags[starts].astype(np.int64), np.diff(starts, append=len(bags)))
 
     def finish(self, title: str) -> Table:
         self.numbers.finish()
@@ -173,6 +177,10 @@ class _Reading:
         return Table(
             title, bags, ids, self.bag_column, features, numbers.T.copy(), texts.reshape(-1, len(ids)).T, self.dropped
         )
+
+
+def _changes(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.concatenate([[True], values[1:] != values[:-1]])
 
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
