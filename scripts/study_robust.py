@@ -14,6 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,7 @@ from phasenet.training.fit import fit
 from phasenet.training.options import TrainerOptions
 from phasenet.training.scoring import NoiseOptions, assess
 
-REGRESSIONS = [*SIMULATED, "log_mass", "log_luminosity"]
+REGRESSIONS = [*SIMULATED, "clusters_30", "log_mass", "log_luminosity"]
 MIL = {"musk": "musk1.csv", "birds": "birds_brown_creeper.csv"}
 NOISES = [("gaussian", level) for level in (0, 1, 3, 10)] + [
     (f, 3) for f in ("laplace", "student_t", "uniform", "cauchy")
@@ -180,16 +181,23 @@ def classification(path: Path, name: str, seed: int) -> dict:
     return {"auc": float(np.mean(aucs))}
 
 
+def regression_split(data: Path, task: str, seed: int) -> Split:
+    if task.startswith("log_"):
+        return load_split("gama", target=task, split_seed=seed)
+    split = simulated_split(data, task.removesuffix("_30"), seed)
+    if task in SIMULATED:
+        return split
+    # A cluster's richness follows its mass. Cutting every bag to 30 galaxies shows what is left without that clue.
+    dataset = replace(split.train.dataset, bags=Bags.from_list([bag[:30] for bag in split.train.dataset.bags]))
+    return Split(**{name: replace(part, dataset=dataset) for name, part in vars(split).items()})
+
+
 def job(data: Path, out: Path, task: str, name: str, seed: int) -> dict:
     if not (kept := out / "jobs" / f"{task} {name} {seed}.json").exists():
         if task in MIL:
             write_json(kept, classification(data / "mil" / MIL[task], name, seed))
         else:
-            split = (
-                simulated_split(data, task, seed)
-                if task in SIMULATED
-                else load_split("gama", target=task, split_seed=seed)
-            )
+            split = regression_split(data, task, seed)
             write_json(kept, regression(split, name))
     return json.loads(kept.read_text())
 
@@ -208,7 +216,7 @@ def spread(values: list[float]) -> str:
 
 def report(task: str, runs: dict[str, list[dict]], panel: object) -> None:
     title, keys = (
-        f"{task} (simulated)" if task in SIMULATED else f"GAMA {task}",
+        f"{task} (simulated)" if not task.startswith("log_") else f"GAMA {task}",
         [f"{f} {level}" for f, level in NOISES],
     )
     print_header(title, *keys, "fit, seconds")
@@ -236,7 +244,7 @@ def report(task: str, runs: dict[str, list[dict]], panel: object) -> None:
                     ),
                 ]
             )
-    own = runs["robust" if task in SIMULATED else "robust, noise=0"]
+    own = runs["robust" if not task.startswith("log_") else "robust, noise=0"]
     print_header(f"{title}: robust's bias and coverage", "lowest quartile", "second", "third", "highest")
     for part in ("by_target", "by_size"):
         rows = zip(*(run[part] for run in own), strict=False)
@@ -261,7 +269,7 @@ def main() -> None:
     tasks, results = arguments.only.split(","), defaultdict(lambda: defaultdict(list))
     names = {task: ["robust", "forest on quantiles"] if task in MIL else [*OURS, *PEERS] for task in tasks}
     names = {
-        task: [name for name in own if name != ("robust, noise=0" if task in SIMULATED else "")]
+        task: [name for name in own if name != ("robust, noise=0" if not task.startswith("log_") else "")]
         for task, own in names.items()
     }
     jobs = [

@@ -44,7 +44,8 @@ class Dataset:
         sizes = np.diff(self.bags.host_offsets)
         if sizes.max() * self.bags.num_features > LARGEST_BAG:
             raise InputError(
-                f"bag number {sizes.argmax()} has {sizes.max()} points, beyond the limit of {LARGEST_BAG} values in one bag: sample it"
+                f"bag number {sizes.argmax()} has {sizes.max()} points, "
+                f"beyond the limit of {LARGEST_BAG} values in one bag: sample it"
             )
 
     @property

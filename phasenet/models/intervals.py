@@ -38,8 +38,8 @@ class Calibration(nn.Module):
         """Return, for each target, the multiple of the predicted scale that covers this share of new bags."""
         if not self.supports(coverage):
             raise InputError(
-                f"{coverage:.4g} coverage needs {math.ceil(coverage / (1 - coverage) - 1e-9)} calibration bags, and this "
-                f"model had {len(self)}: ask for less, or train with more bags or a larger calibration_fraction"
+                f"{coverage:.4g} coverage needs {math.ceil(coverage / (1 - coverage) - 1e-9)} calibration bags, "
+                f"and this model had {len(self)}: ask for less, or train with a larger calibration_fraction"
             )
         return self.scores[self._rank(coverage) - 1]
 

@@ -43,7 +43,7 @@ class _Perceptrons(nn.Module):
             weights.copy_(torch.randn(weights.shape, generator=generator) / math.sqrt(1.5 * weights.shape[1]))
 
     def forward(self, features: Tensor, sizes: Tensor) -> Tensor:
-        """Return ``(count, B, outputs)``, given the features and what each perceptron sees of the sizes, ``(B, count)``."""
+        """Return ``(count, B, outputs)``, given features and what each perceptron sees of the bags' sizes."""
         count, width, outputs = self.last.shape
         first = torch.addmm(self.first_bias, features, self.first).unflatten(1, (count, -1))
         hidden, shortcut = (

@@ -42,12 +42,8 @@ class InputScaler(nn.Module):
 
     def standardise(self, points: Tensor) -> Tensor:
         """Return raw points as the core takes them, on this module's device."""
-        points = points.to(self.centre.device)
-        result = torch.empty_like(points, dtype=torch.float32)
-        step = max(1, 2**17 // points.shape[1]) if points.is_cpu else len(points)  # float64 pieces that stay in cache
-        for first in range(0, len(points), step):
-            result[first : first + step] = (self.fold(points[first : first + step]) - self.centre).mul_(self.gain)
-        return result.clamp_(-LIMIT, LIMIT)
+        points = self.fold(points.to(self.centre.device))
+        return (points - self.centre).mul_(self.gain).float().clamp_(-LIMIT, LIMIT)
 
     def forward(self, bags: Bags) -> Bags:
         bags = bags.to(self.centre.device)

@@ -66,7 +66,8 @@ def verdict(metrics: dict[str, Any]) -> str:
     if not beats_the_mean(metrics):
         return "The model did not beat the mean predictor on the test bags. Do not rely on it."
     error = metrics["error"]
-    return f"The model's test {LABELS[error]} is {metrics['test'][error] / metrics['mean_predictor'][error]:.2f} of the mean predictor's."
+    ratio = metrics["test"][error] / metrics["mean_predictor"][error]
+    return f"The model's test {LABELS[error]} is {ratio:.2f} of the mean predictor's."
 
 
 def reliance_text(metrics: dict[str, Any]) -> str:

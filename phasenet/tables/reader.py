@@ -57,7 +57,7 @@ def read_table(source: Any, columns: Columns, options: ReadOptions) -> Table:
 def read_bag_values(
     source: Any, ids: list[str], columns: Columns, options: ReadOptions
 ) -> tuple[NDArray[np.float64], NDArray[np.str_]]:
-    """Return the ``numbers`` and ``texts`` of some bags from a table that has a row for each, and perhaps for others."""
+    """Return the ``numbers`` and ``texts`` of some bags from a table with a row for each, and perhaps for others."""
     table = read_table(source, columns, replace(options, separator=None, header=True, part=None))
     rows = {name: row for row, name in enumerate(table.ids)}
     if columns.bag == FILE_COLUMN:  # people list files with their endings, too

@@ -1,4 +1,4 @@
-"""Replaying a training step from a CUDA graph. At ordinary sizes, launching its kernels takes far longer than they run."""
+"""Replaying a training step from a CUDA graph. At ordinary sizes its kernels take longer to launch than to run."""
 
 from collections.abc import Callable
 
