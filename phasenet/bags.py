@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from phasenet.errors import InputError
+from phasenet.schema import column_names, find_column
 
 __all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "runs", "sample_points"]
 
@@ -85,9 +86,16 @@ class Bags:
         return cls._from_host(points, _offsets(counts))._checked()
 
     @classmethod
-    def from_list(cls, bags: Iterable[Tensor | ArrayLike]) -> Bags:
-        """Pack arrays or tensors, each of shape ``(n_i, d)``."""
-        parts = [_matrix(bag, f"bag {i}") for i, bag in enumerate(bags)]
+    def from_list(cls, bags: Iterable[Any], names: Sequence[str] | None = None) -> Bags:
+        """Pack arrays, tensors or data frames, each ``(n_i, d)``. Frames are matched by ``names``, or to the first."""
+        parts, wanted = [], names
+        for i, bag in enumerate(bags):
+            own = column_names(bag)
+            wanted = wanted or own
+            part = _matrix(bag, f"bag {i}")
+            if own and wanted and own != wanted and len(own) == len(wanted):
+                part = part[:, [find_column(name, own, f"bag {i}") for name in wanted]]
+            parts.append(part)
         if not parts:
             raise InputError("there are no bags: at least one is needed")
         width = parts[0].shape[1]
@@ -233,13 +241,17 @@ class Bags:
 BagsLike = Bags | Tensor | NDArray[Any] | Sequence[Any]
 
 
-def as_bags(bags: BagsLike) -> Bags:
+def as_bags(bags: BagsLike, names: Sequence[str] | None = None) -> Bags:
     """Accept ``Bags``, a ``(B, n, d)`` array or tensor, or a sequence of ``(n_i, d)`` ones."""
     if isinstance(bags, Bags):
         return bags
     if isinstance(bags, Tensor) or (isinstance(bags, np.ndarray) and bags.dtype != object):
         return Bags.from_dense(bags)
-    return Bags.from_list(bags)
+    if column_names(bags):
+        raise InputError(
+            "a data frame is one bag: pass a list of them, such as [rows for _, rows in frame.groupby(...)]"
+        )
+    return Bags.from_list(bags, names)
 
 
 def runs(sizes: NDArray[np.int64], max_count: int, max_total: int) -> Iterator[slice]:

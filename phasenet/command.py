@@ -68,4 +68,9 @@ def reporting_errors() -> Iterator[None]:
 
 def run(name: str, task: Callable[[DictConfig], Any]) -> None:
     """Call a task with ``configs/<name>.yaml`` and the command line's changes to it."""
+    names = {argument.partition("=")[0] for argument in sys.argv[1:]}
+    if "dataset.path" in names and not names & {"dataset", "experiment"}:  # a file with no data set named is a table
+        sys.argv.insert(
+            next(i for i, argument in enumerate(sys.argv) if argument.startswith("dataset.path=")), "dataset=table"
+        )
     hydra.main(str(CONFIGS), name, version_base="1.3")(task)()

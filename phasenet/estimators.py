@@ -16,8 +16,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from phasenet import run_folder
 from phasenet.bags import Bags, BagsLike, as_bags, as_floats, sample_points
@@ -31,7 +30,7 @@ from phasenet.models import BagModel, model_settings, save
 from phasenet.models.intervals import COVERAGE
 from phasenet.models.scaling import InputScaler
 from phasenet.options import Count, Fraction, Positive, Seed, checked
-from phasenet.schema import Schema
+from phasenet.schema import Schema, column_names, default_names
 from phasenet.training.fit import fit
 from phasenet.training.options import TrainerOptions
 
@@ -50,8 +49,23 @@ def _set(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _detached(X: BagsLike) -> Bags:
-    bags = as_bags(X)
+def _frame_names(X: BagsLike) -> list[str] | None:
+    return None if isinstance(X, Bags) else column_names(next(iter(X), None))
+
+
+def _labels(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Return the distinct values of a label for each bag, and each bag's position among them."""
+    cells = np.asarray(values, object).ravel()
+    if np.shape(values) not in ((count,), (count, 1)):
+        raise InputError(f"{what} must have a value for each of the {count} bags, but has shape {np.shape(values)}")
+    for bag, cell in enumerate(cells):
+        if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
+            raise InputError(f"{what} has no value for bag {bag}")
+    return np.unique(np.array(cells.tolist()), return_inverse=True)
+
+
+def _detached(X: BagsLike, names: Sequence[str] | None = None) -> Bags:
+    bags = as_bags(X, names)
     return bags.with_points(bags.points.detach())
 
 
@@ -82,7 +96,7 @@ class _BagEstimator(_OnBags):
         validation_fraction: The share of the bags held out for stopping and tuning.
         calibration_fraction: The share, up to 1,000 bags, held out for a regression's intervals; 0 gives none.
         absolute: The positions of features whose absolute value the model uses.
-        feature_names: The columns' names, which ``phasenet.predict`` looks for in a file; ``x0``, ``x1``, … by default.
+        feature_names: The columns' names, which ``phasenet.predict`` looks for in a file.
         accelerator: ``"auto"`` takes a GPU if there is one; or ``"cpu"`` or ``"cuda"``.
         random_state: Fixes the validation bags, the frequencies and the order of batches.
         verbose: Show a progress bar.
@@ -126,7 +140,8 @@ class _BagEstimator(_OnBags):
         self.verbose = verbose
         self.log_dir = log_dir
 
-    def _fit(self, bags: Bags, labels: NDArray[np.float64], classes: list[str], groups: ArrayLike | None) -> Self:
+    def _fit(self, X: BagsLike, labels: NDArray[np.float64], classes: list[str], groups: ArrayLike | None) -> Self:
+        bags = _detached(X)
         if labels.ndim not in (1, 2) or len(labels) != len(bags) or not labels.size:
             raise InputError(
                 f"y must have a label or a row for each of the {len(bags)} bags, but has shape {labels.shape}"
@@ -137,8 +152,20 @@ class _BagEstimator(_OnBags):
         settings, seed = model_settings(self.model, **{**(self.settings or {}), **changes}), _seed(self.random_state)
         limits = _set(max_epochs=self.max_epochs, patience=self.patience)
         options = TrainerOptions.of(accelerator=self.accelerator, enable_progress_bar=bool(self.verbose), **limits)
-        schema = self._schema(bags, ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])], classes)
-        dataset = Dataset("arrays", schema, bags, labels.reshape(len(bags), -1), [], _codes(groups, len(bags)))
+        schema = self._schema(
+            bags.num_features,
+            _frame_names(X),
+            ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])],
+            classes,
+        )
+        dataset = Dataset(
+            "arrays",
+            schema,
+            bags,
+            labels.reshape(len(bags), -1),
+            [],
+            None if groups is None else _labels(groups, "groups", len(bags))[1],
+        )
         validation = checked("validation_fraction", self.validation_fraction, Fraction)
         parts = hold_out(
             dataset.everything(), validation, checked("calibration_fraction", self.calibration_fraction, Share), seed
@@ -158,9 +185,8 @@ class _BagEstimator(_OnBags):
         """Write a ``model.pt`` for :func:`phasenet.load` and the commands. Unlike a pickle, later versions read it."""
         save(self._fitted(), path)
 
-    def _schema(self, bags: Bags, targets: list[str], classes: list[str]) -> Schema:
-        count = bags.num_features
-        names = checked("feature_names", self.feature_names, list[str] | None) or [f"x{i}" for i in range(count)]
+    def _schema(self, count: int, found: list[str] | None, targets: list[str], classes: list[str]) -> Schema:
+        names = checked("feature_names", self.feature_names, list[str] | None) or found or default_names(count)
         if len(set(names)) != len(names) or len(names) != count:
             raise InputError(f"feature_names must be {count} different names, but got {names}")
         absolute = checked("absolute", self.absolute, list[int])
@@ -184,7 +210,7 @@ class BagRegressor(RegressorMixin, _BagEstimator):
         """Fit to labels of shape ``(B,)`` or ``(B, T)``. Bags with one value of ``groups`` stay together."""
         labels = as_floats(y, "y").double().numpy(force=True)
         self._label_shape = labels.shape[1:]
-        return self._fit(_detached(X), labels, [], groups)
+        return self._fit(X, labels, [], groups)
 
     def predict(self, X: BagsLike) -> NDArray[np.float64]:
         """Predict each bag's label, in the shape that ``y`` had."""
@@ -207,10 +233,10 @@ class BagClassifier(ClassifierMixin, _BagEstimator):
 
     def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to a number or a name for each bag. Bags with one value of ``groups`` stay together."""
-        labels = column_or_1d(y)
-        check_classification_targets(labels)
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
-        return self._fit(_detached(X), numbers.astype(float), [str(name) for name in self.classes_], groups)
+        self.classes_, numbers = _labels(y, "y", len(X))
+        if self.classes_.dtype.kind == "f" and (self.classes_ % 1).any():
+            raise InputError("y holds continuous values, not classes: use BagRegressor")
+        return self._fit(X, numbers.astype(float), [str(name) for name in self.classes_], groups)
 
     def predict_proba(self, X: BagsLike) -> NDArray[np.float64]:
         """Return each bag's probability of each class."""
@@ -220,12 +246,6 @@ class BagClassifier(ClassifierMixin, _BagEstimator):
         """Return each bag's likeliest class."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
-
-
-def _codes(groups: ArrayLike | None, count: int) -> NDArray[np.int64] | None:
-    if groups is not None and np.shape(groups) != (count,):
-        raise InputError(f"groups must have a value for each of the {count} bags, but has shape {np.shape(groups)}")
-    return None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
 
 
 class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnBags):
@@ -266,6 +286,7 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnBags
         points, scaler = sample_points(bags, np.arange(len(bags))), InputScaler([False] * bags.num_features)
         scaler.fit(points, scale=self.standardize)
         bandwidth = median_bandwidth(scaler.standardise(points)) if self.bandwidth == "median" else self.bandwidth
+        self._names = _frame_names(X)
         self.bandwidth_ = checked("bandwidth", bandwidth, Positive)
         generator = torch.Generator().manual_seed(_seed(self.random_state))
         layer = self._layer(bags.num_features, count, self.bandwidth_, learnable=False, generator=generator)
@@ -279,7 +300,7 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnBags
     def transform(self, X: BagsLike) -> NDArray[np.float64]:
         """Return features of shape ``(B, 2m)``."""
         check_is_fitted(self)
-        bags, network = _detached(X), self._on_device(self.network_)
+        bags, network = _detached(X, self._names), self._on_device(self.network_)
         if bags.num_features != self.n_features_in_:
             raise InputError(f"the bags have {bags.num_features} features, but those in fit had {self.n_features_in_}")
         return np.concatenate([network(block).numpy(force=True) for block in bags.blocks()], dtype=np.float64)

@@ -64,7 +64,7 @@ def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
         options, named = {**trained_on, **options}, bool(options)
 
     result = assess(model, _bags_to_score(model, options, named), noise, seed)
-    run_folder.set_aside(folder)
+    run_folder.set_aside(folder, run_folder.RESULTS)
     write_results(folder, result, {**config, "dataset": options, "model": model.settings.plain()})
     print(summary(result), f"Results are in {folder}", sep="\n")
     return result.metrics["test"][result.metrics["error"]]

@@ -16,10 +16,28 @@ from phasenet.models.intervals import COVERAGE
 from phasenet.options import checked
 from phasenet.reports.predictions import prediction_columns, write_predictions
 from phasenet.tables import Columns, ReadOptions, read_table
+from phasenet.tables.formats import open_sheet
+from phasenet.tables.writer import check_ending
 
 __all__ = ["main", "predict"]
 
+FLAGS = "out_of_range"
+
 log = logging.getLogger("phasenet.predict")
+
+
+def _check_output(output: Path) -> None:
+    """Refuse, before any work, a kind of file that cannot be written, or to overwrite anything but predictions."""
+    check_ending(output)
+    if output.exists() and output.stat().st_size:
+        try:
+            names = open_sheet(output, [FLAGS], ReadOptions.of()).names
+        except InputError:
+            names = []
+        if FLAGS not in names:
+            raise InputError(
+                f"output={output} would overwrite something that this command did not write: name a new file"
+            )
 
 
 def predict(config: dict[str, Any], given: set[str]) -> None:
@@ -27,12 +45,7 @@ def predict(config: dict[str, Any], given: set[str]) -> None:
     checkpoint, source, output = (command.path(config, name) for name in ("checkpoint", "input", "output"))
     model = load(checkpoint, choose_device(config["accelerator"]))
     schema, trained_on = model.schema, model.origin.get("dataset", {})
-    if (
-        output.is_dir()
-        or output.suffix == ".pt"
-        or output.resolve() in (source.resolve(), Path(trained_on.get("path") or checkpoint).resolve())
-    ):
-        raise InputError(f"output={output} would overwrite a folder, a model or data: name a new file")
+    _check_output(output)
     reading = ReadOptions.take(dict(config))
     reading = replace(reading, missing=reading.missing + checked("missing", trained_on.get("missing", []), list[float]))
     by_file = trained_on.get("name") == "table" and trained_on.get("bag") is None
@@ -44,7 +57,7 @@ def predict(config: dict[str, Any], given: set[str]) -> None:
     outside = [""] * len(flags)
     for bag in np.flatnonzero(flags.any(1)):
         outside[bag] = " ".join(name for name, flag in zip(schema.features, flags[bag], strict=True) if flag)
-    columns = [*prediction_columns(model, model.outputs(table.bags), coverage), ("out_of_range", outside)]
+    columns = [*prediction_columns(model, model.outputs(table.bags), coverage), (FLAGS, outside)]
     write_predictions(output, table.bag_column, table.ids, columns, model.origin.get("simulated", False))
 
     if model.origin.get("simulated"):

@@ -9,28 +9,20 @@ import yaml
 
 from phasenet.errors import InputError
 from phasenet.files import atomic
+from phasenet.models.storage import read_plain
+from phasenet.options import checked
 
-__all__ = ["resumed_config", "save_config", "set_aside"]
+__all__ = ["RESULTS", "resumed_config", "save_config", "set_aside"]
 
-OUTPUTS = [
-    "config.yaml",
-    "model.pt",
-    "checkpoints",
-    "metrics.json",
-    "predictions.csv",
-    "report.html",
-    "comparison.json",
-    "error.txt",
-    "hparams.yaml",
-    "events.out.tfevents.*",
-]
+RESULTS = ["metrics.json", "predictions.csv", "report.html"]
+RUN = [*RESULTS, "config.yaml", "model.pt", "checkpoints", "error.txt", "hparams.yaml", "events.out.tfevents.*"]
 
 log = logging.getLogger(__name__)
 
 
-def set_aside(folder: Path) -> None:
-    """Move whatever a run would overwrite into a subfolder."""
-    found = [path for pattern in OUTPUTS for path in folder.glob(pattern)]
+def set_aside(folder: Path, outputs: list[str] = RUN) -> None:
+    """Move whatever a command would overwrite into a subfolder."""
+    found = [path for pattern in outputs for path in folder.glob(pattern)]
     if found:
         earlier = next(path for number in itertools.count(1) if not (path := folder / f"earlier-{number}").exists())
         earlier.mkdir()
@@ -59,4 +51,8 @@ def resumed_config(folder: Path, given: dict[str, Any], names: set[str]) -> dict
             config[section] = {**config[section], option: new} if option else new
         elif was != new:
             raise InputError(f"resume: {name} differs from the run in {folder}. Leave it out, or start a new run")
+    if (last := folder / "checkpoints/last.ckpt").exists():
+        done, most = read_plain(last)["epoch"] + 1, checked("trainer.max_epochs", config["trainer"]["max_epochs"], int)
+        if done > most:
+            raise InputError(f"trainer.max_epochs is {most}, but this run has done {done} epochs")
     return config

@@ -2,11 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from phasenet.errors import InputError
 from phasenet.options import Options
 
-__all__ = ["Schema", "find_column", "normalise"]
+__all__ = ["Schema", "column_names", "default_names", "find_column", "normalise"]
+
+
+def column_names(table: Any) -> list[str] | None:
+    """Return a data frame's column names, and ``None`` for an array."""
+    return [str(name) for name in table.columns] if hasattr(table, "columns") else None
+
+
+def default_names(count: int) -> list[str]:
+    """Return the names of features that were given none."""
+    return [f"x{position}" for position in range(count)]
 
 
 def normalise(name: str) -> str:

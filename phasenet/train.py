@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 
 from phasenet import command, run_folder
 from phasenet.datasets import load_split
-from phasenet.errors import PhasenetError
+from phasenet.errors import InputError, PhasenetError
 from phasenet.models import model_settings, save
 from phasenet.multirun import FAILURE
 from phasenet.options import Seed, checked
@@ -35,12 +35,17 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
     split = load_split(**config["dataset"])
     dataset, error = split.train.dataset, error_name(split.train.dataset.schema)
     noise.mask(dataset.schema)  # a wrong name should stop the run before training, not after it
+    fingerprint = dataset.fingerprint(points=True)
+    if config.pop("fingerprint", fingerprint) != fingerprint:
+        raise InputError(
+            f"resume: the data has changed since the run in {folder} began. Restore it, or start a new run"
+        )
     counts = {name: len(part) for name, part in vars(split).items() if part}
     leader = not options.launched_rank  # of several processes that all run this command, the first one writes
     if leader:
         if not resume:
             run_folder.set_aside(folder)
-        run_folder.save_config(folder, config)
+        run_folder.save_config(folder, config | {"fingerprint": fingerprint})
         log.info("Training %s on %s in %s", settings.name, dataset.title, folder)
         log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
     fitted = fit(settings, split, options, seed, folder, resume)

@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.ticker import LogLocator
 from shared_data import SIMULATED, simulated_split
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
@@ -229,6 +230,9 @@ def report(task: str, runs: dict[str, list[dict]], panel: object) -> None:
             panel.semilogy(
                 range(4), curve, marker="o", markersize=3, label=name, linewidth=2.5 if name == "robust" else 1
             )
+    panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    panel.yaxis.set_major_formatter("{x:g}")
+    panel.minorticks_off()
     panel.set_xticks(range(4), ["0", "1", "3", "10"])
     label(panel, title, "Gaussian noise level", "test RMSE")
     print_header(f"{title}: 90% intervals", "cover, clean", "cover, level 1", "width, clean", "width, level 1")

@@ -185,6 +185,8 @@ def plot_rates(
         panel.semilogx(sizes, rates, marker="o", markersize=3, label=name)
         print_row([name, *rates])
     panel.axhline(limit(runs), color="0.4", linestyle="--", linewidth=1)
+    panel.set_xticks(sizes, map(str, sizes))
+    panel.minorticks_off()
     panel.set_ylim(-0.02, 1.02)
     panel.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     label(panel, title, "rows in each sample", f"share of {runs} runs rejected")

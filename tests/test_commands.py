@@ -109,6 +109,9 @@ def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch, mode
     for _ in range(2):  # the second time there is nothing left to train
         command("train", "resume=run")
         assert metrics() == metrics("whole") and epochs == [0, 1, 1, 2, 3]
+    with pytest.raises(SystemExit, match="has done 4 epochs"):
+        command("train", "resume=run", "trainer.max_epochs=2")
+    assert "max_epochs: 4" in Path("run/config.yaml").read_text()
     command("train", "resume=run", "trainer.max_epochs=5")
     assert epochs[5:] == [4]
 
@@ -154,8 +157,11 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
     assert [row["out_of_range"] for row in found] == ["v"] + [
         ""
     ] * 59 and "In 1 of 60 bags, 'v' is far outside" in printed
-    with pytest.raises(SystemExit, match="would overwrite"):
-        command("predict", "checkpoint=run/model.pt", "input=new.csv", "output=new.csv")
+    for output, message in ("new.csv", "would overwrite"), ("my.csv", "would overwrite"), ("p.xlsx", "should end in"):
+        with pytest.raises(SystemExit, match=message):
+            command("predict", "checkpoint=run/model.pt", "input=new.csv", f"output={output}")
+    command("predict", "checkpoint=run/model.pt", "input=my.csv", "output=out/p.csv")
+    command("compare", "x=my.csv", "y=new.csv", "features=[r]", "block=1", "hydra.run.dir=run")  # leaves the model be
 
     command("evaluate", "checkpoint=run/model.pt", *QUICK[2:], "hydra.run.dir=again")
     assert all(metrics("again")[key] == metrics()[key] for key in ("test", "noise", "mean_predictor"))
@@ -166,8 +172,9 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
     assert [row["group"] for row in rows("other/predictions.csv")] == columns["group"][30:630:30]
     assert metrics("other")["noise_family"] == "laplace"
     Path("part.csv").replace("my.csv")
-    with pytest.raises(SystemExit, match="data has changed"):
-        command("evaluate", "checkpoint=run")
+    for arguments in ("evaluate", "checkpoint=run"), ("train", "resume=run"):
+        with pytest.raises(SystemExit, match="data has changed"):
+            command(*arguments)
 
 
 def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):

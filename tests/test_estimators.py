@@ -100,6 +100,34 @@ def test_bad_input(options, bags, labels, message):
         BagRegressor(**options).fit(bags, labels)
 
 
+def test_data_frames_are_matched_by_name():
+    frames = [pytest.importorskip("pandas").DataFrame(bag, columns=["a", "b"]) for bag in X]
+    swapped = [frame[["b", "a"]] for frame in frames]
+    regressor, features = (
+        BagRegressor("lgrr", random_state=0).fit([frames[0], *swapped[1:]], Y),
+        PhaseFeatures(4).fit(frames),
+    )
+    assert regressor.model_.schema.features == ["a", "b"] and regressor.score(X, Y) > 0.7
+    assert np.array_equal(regressor.predict(swapped), regressor.predict(X))
+    assert np.array_equal(features.transform(swapped), features.transform(X))
+    with pytest.raises(ValueError, match="no column 'b'"):
+        regressor.predict([frames[0].rename(columns={"b": "c"})])
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_missing_classes_and_groups(gap):
+    labels = ["a", "b"] * 74 + [gap, "a"]
+    with pytest.raises(ValueError, match="y has no value for bag 148"):
+        BagClassifier().fit(X, labels)
+    with pytest.raises(ValueError, match="groups has no value for bag 148"):
+        BagRegressor().fit(X, Y, groups=labels)
+
+
+def test_training_on_one_point_bags_stays_sane_on_larger_ones():
+    predictions = BagRegressor(max_epochs=3, random_state=0).fit([bag[:1] for bag in X], Y).predict(X)
+    assert predictions.min() > 0.5 and predictions.max() < 4.5
+
+
 def test_use_before_fit():
     for call in (BagRegressor().predict, BagClassifier().predict, PhaseFeatures().transform):
         with pytest.raises(NotFittedError):

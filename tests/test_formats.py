@@ -124,6 +124,15 @@ def test_labels_decide_the_task_only_if_none_is_a_number():
 
     assert load(["b", "a", "b"]).targets[:, 0].tolist() == [1, 0, 1]
     assert load([0, 1, 0]).schema.classes == [] and load([0, 1, 0], task="classification").schema.classes == ["0", "1"]
+    assert load(["1", "1.0", "0"], task="classification").schema.classes == ["0", "1"]
+    assert load(["1", "-9", "0"], task="classification", missing=[-9], drop_missing=True).ids == ["7", "5"]
+    for labels, message in (
+        (["a", "NA", "b"], "missing"),
+        (["a", "A", "b"], "letter case"),
+        (["$1", "$2", "$3"], "not a number"),
+    ):
+        with pytest.raises(InputError, match=message):
+            load(labels)
     with pytest.raises(InputError, match=r"'about 2', which is not a number.*task=classification"):
         load(["1", "about 2", "3"])
 

@@ -285,7 +285,7 @@ def test_a_width_is_learned_from_amplitude():
     split = split_dataset(dataset, SplitOptions(0.2, 0.2, 0, 0))
     model = fitted(split, "robust", noise=0).model
     assert error_ratio(model, split) < 0.3 and reliance(model, split.test)["phase_share"] < 0.2
-    with pytest.raises(InputError, match=r"0\.9 coverage needs 9 calibration bags, and this model had 0"):
+    with pytest.raises(InputError, match=r"0\.9 coverage needs 10 calibration bags, and this model had 0"):
         model.predict_interval(split.test.gather())
 
 

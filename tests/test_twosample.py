@@ -260,6 +260,11 @@ def test_dependent_rows_are_told_from_sorted_ones(rng, n):
             compare(dependent, dependent[::-1])
 
 
+def test_compare_refuses_a_question_that_it_cannot_answer(rng):
+    with pytest.raises(InputError, match="6 independent rows, blocks or groups are too few"):
+        compare(chi2(rng, 300), chi2(rng, 300) + 100, block=50, alpha=0.01)
+
+
 def test_the_command_on_two_files_and_on_one(command, rng):
     x, subjects = grouped(rng, 60)
     y = x[:, ::-1] + [0, 0, 2]

@@ -53,9 +53,13 @@ class Dataset:
         """The name to show, which says so if the data is simulated."""
         return f"{self.name} (simulated)" if self.simulated else self.name
 
-    def fingerprint(self) -> str:
-        """Return a hash of the bags' names and labels, which tells whether a split of one data set fits another."""
-        return hashlib.sha256("\0".join(self.ids).encode() + self.targets.tobytes()).hexdigest()
+    def fingerprint(self, points: bool = False) -> str:
+        """Return a hash of the bags' names and labels and, if asked, of their sizes and a sample of their points."""
+        parts = [
+            self.targets,
+            *([self.bags.host_offsets, self.everything().sample_points().float().numpy(force=True)] if points else []),
+        ]
+        return hashlib.sha256("\0".join(self.ids).encode() + b"".join(part.tobytes() for part in parts)).hexdigest()
 
     def matching(self, schema: Schema) -> "Dataset":
         """Return the data set with a model's features, found by name, in the model's order."""

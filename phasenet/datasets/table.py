@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from phasenet.errors import InputError
 from phasenet.options import Options, defaults
 from phasenet.schema import Schema
 from phasenet.tables import Columns, ReadOptions, Table, read_bag_values, read_table
+from phasenet.tables.formats import find_files
 
 __all__ = ["load_table"]
 
@@ -39,10 +41,12 @@ def _read(roles: _Roles, reading: ReadOptions, classify: bool) -> tuple[Table, N
     texts = [*(roles.target if classify else []), *filter(None, (roles.group, roles.split))]
     numbers = [] if classify else roles.target
     if roles.labels is None:
-        table = read_table(roles.path, Columns(roles.bag, roles.features, numbers, texts), reading)
+        table = read_table(roles.path, Columns(roles.bag, roles.features, numbers, texts, classes=classify), reading)
         return table, table.numbers, table.texts
     table = read_table(roles.path, Columns(roles.bag, roles.features, ignored=numbers + texts), reading)
-    return table, *read_bag_values(roles.labels, table.ids, Columns(table.bag_column, [], numbers, texts), reading)
+    return table, *read_bag_values(
+        roles.labels, table.ids, Columns(table.bag_column, [], numbers, texts, classes=classify), reading
+    )
 
 
 def _read_any_task(roles: _Roles, reading: ReadOptions) -> tuple[bool, Table, NDArray[np.float64], NDArray[np.str_]]:
@@ -57,7 +61,8 @@ def _read_any_task(roles: _Roles, reading: ReadOptions) -> tuple[bool, Table, ND
         if not re.search(rf"column {re.escape(repr(roles.target[0]))} is .*not a number", str(error), re.IGNORECASE):
             raise
         table, numbers, texts = _read(roles, reading, True)
-        if any(re.match(r"[(<>~+−-]*[.,]?\d", label) for label in set(texts[:, 0])):
+        labels = set(texts[:, 0])
+        if any(re.match(r"\W*\d", label) for label in labels) or len(labels) > max(10, len(texts) / 2):
             raise InputError(f"{error}. If the labels are classes, set dataset.task=classification") from None
         return True, table, numbers, texts
 
@@ -68,13 +73,20 @@ def load_table(**options: Any) -> Dataset:
     reading, roles = ReadOptions.take(options), _Roles.parse(options)
     if not roles.target:
         raise InputError("dataset.target must name at least one column")
+    if roles.bag is None and not (isinstance(roles.path, str | Path) and len(find_files(roles.path)) > 1):
+        raise InputError(
+            "dataset.bag is not set: name the column that says which bag a row is in. "
+            "For an array of bags × points × features, that is dataset.bag=bag"
+        )
     classify, table, targets, texts = _read_any_task(roles, reading)
-    if len(table.ids) == 1 and roles.bag is None:
-        raise InputError("dataset.bag is not set: name the column that says which bag a row is in")
     columns, classes, assigned = iter(texts.T), [], None
     if classify:
         names, numbers = np.unique(next(columns), return_inverse=True)
         classes, targets = names.tolist(), numbers[:, None].astype(float)
+        if alike := [name for name in classes if [other.casefold() for other in classes].count(name.casefold()) > 1]:
+            raise InputError(
+                f"{table.title}: the classes {alike} differ only in letter case: write them alike, or rename them"
+            )
     groups = np.unique(next(columns), return_inverse=True)[1] if roles.group else None
     if roles.split:
         parts = next(columns).tolist()

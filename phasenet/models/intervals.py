@@ -37,9 +37,10 @@ class Calibration(nn.Module):
     def factor(self, coverage: float) -> Tensor:
         """Return, for each target, the multiple of the predicted scale that covers this share of new bags."""
         if not self.supports(coverage):
+            needed = max(10, math.ceil(coverage / (1 - coverage) - 1e-9))
             raise InputError(
-                f"{coverage:.4g} coverage needs {math.ceil(coverage / (1 - coverage) - 1e-9)} calibration bags, "
-                f"and this model had {len(self)}: ask for less, or train with a larger calibration_fraction"
+                f"{coverage:.4g} coverage needs {needed} calibration bags, and this model had {len(self)}: "
+                "train with more bags or a larger calibration_fraction"
             )
         return self.scores[self._rank(coverage) - 1]
 

@@ -18,7 +18,7 @@ from phasenet.models.ridge import RidgeModel
 from phasenet.models.robust import RobustNetwork
 from phasenet.models.scaling import InputScaler
 from phasenet.models.settings import NetworkSettings, RidgeSettings, RobustSettings, Settings, TwoLevelSettings
-from phasenet.schema import Schema
+from phasenet.schema import Schema, default_names
 
 __all__ = ["BagModel"]
 
@@ -155,7 +155,8 @@ class BagModel(nn.Module):
         return bags.with_points(self.scaler.fold(bags.points))
 
     def _checked(self, bags: BagsLike) -> Bags:
-        bags = as_bags(bags)
+        names = self.schema.features
+        bags = as_bags(bags, None if names == default_names(len(names)) else names)
         if bags.num_features != len(self.schema.features):
             raise InputError(
                 f"the bags have {bags.num_features} features, but the model takes {len(self.schema.features)}: "

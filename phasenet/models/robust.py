@@ -93,6 +93,8 @@ class RobustNetwork(Network):
         self.perceptrons.reset_parameters(generator)
         spread, self.feature_mean = torch.std_mean(self._features(self.layer.characteristic(bags)), 0, correction=0)
         self.feature_gain = INPUT_GAIN / (spread + 1e-3)
+        if bags.sizes.max() == 1:  # one point has amplitude 1, so all that varies in that feature is rounding
+            self.feature_gain.view(5, -1)[2] = 0
         logs = bags.sizes.log()
         self.log_sizes.copy_(torch.stack([logs.min(), logs.mean(), logs.max()]))
 

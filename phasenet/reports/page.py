@@ -21,7 +21,7 @@ _TEMPLATE = """<!doctype html>
   .alarm { border-color: #c0392b; background: #fbeeec; }
   .scroll { overflow-x: auto; }
   table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-  th, td { padding: .15rem .9rem; border-bottom: 1px solid #ddd; text-align: left; white-space: pre-wrap; }
+  th, td { padding: .15rem .9rem; border-bottom: 1px solid #ddd; text-align: left; white-space: pre; }
   img { max-width: 100%; max-height: 24rem; vertical-align: top; }
 </style>
 <h1>{{ title }}</h1>

@@ -22,7 +22,11 @@ def _labels(configs: list[dict[str, Any]]) -> list[str]:
     labels = []
     for config in configs:
         peers = [other for other in configs if all(other[key] == config[key] for key in ("model.name", "dataset.name"))]
-        own = [f"{name}={value}" for name, value in config.items() if any(other.get(name) != value for other in peers)]
+        own = [
+            f"{name}={value}"
+            for name, value in config.items()
+            if name != "fingerprint" and any(other.get(name) != value for other in peers)
+        ]
         labels.append(" ".join([config["model.name"], *own]))
     return labels
 

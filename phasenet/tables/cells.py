@@ -1,5 +1,6 @@
 """Turning a column's cells into numbers or into codes for names."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from phasenet.errors import InputError
 from phasenet.tables.sheet import ReadOptions
 
-__all__ = ["Names", "Numbers"]
+__all__ = ["Classes", "Names", "Numbers"]
 
 Place = Callable[[int], str]  # says where a column's i-th cell is, for a message
 
@@ -132,6 +133,25 @@ class Names:
             names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_pylist()
         except pa.ArrowException:
             raise InputError(f"{place(0)} holds {cells.type} values, which cannot serve as names") from None
-        codes = [self.codes.setdefault(name, len(self.codes)) if name else -1 for name in names]
+        codes = [self.codes.setdefault(name, len(self.codes)) if name else -1 for name in self._tidy(names)]
         found = np.array(codes, np.int32).take(cells.indices.to_numpy())
         return found if lengths is None else found.repeat(lengths)
+
+    def _tidy(self, names: list[str | None]) -> list[str | None]:
+        return names
+
+
+class Classes(Names):
+    """Numbers class labels. Unlike a bag's name, a label can be marked as missing, and 1.0 is the label 1."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__()
+        self.missing = {*_MISSING.to_pylist()} - {"none"}, options.missing
+
+    def _tidy(self, names: list[str | None]) -> list[str | None]:
+        def tidy(name: str) -> str | None:
+            if name.casefold() in self.missing[0] or (re.match(_NUMBER, name) and float(name) in self.missing[1]):
+                return None
+            return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)
+
+        return [name and tidy(name) for name in names]

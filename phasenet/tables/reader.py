@@ -15,7 +15,7 @@ from phasenet.bags import Bags
 from phasenet.errors import InputError
 from phasenet.schema import find_column
 from phasenet.tables.cache import cached
-from phasenet.tables.cells import Names, Numbers
+from phasenet.tables.cells import Classes, Names, Numbers
 from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
 from phasenet.tables.packing import Packer
 from phasenet.tables.sheet import Batch, ReadOptions, Sheet, has_columns
@@ -79,6 +79,8 @@ class _Reading:
         self.features, self.bag_column = columns.features, columns.bag or FILE_COLUMN
         self.ids, self.numbers = Names(), Numbers(options)
         self.texts, self.tags = [Names() for _ in columns.texts], [Names() for _ in columns.tags]
+        if columns.classes:
+            self.texts[0] = Classes(options)
         self.per_bag = np.empty((len(columns.numbers) + len(columns.texts), 0))  # NaN until a bag's first row
         self.dropped = 0
 

@@ -21,6 +21,7 @@ class Columns:
         texts: Columns of names with one value for each bag.
         tags: Columns of names with a value for each row. Their codes follow the features in each point.
         ignored: Columns that are not features, if the table has them.
+        classes: Whether the first of the texts holds class labels.
     """
 
     bag: str | None
@@ -29,6 +30,7 @@ class Columns:
     texts: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
+    classes: bool = False
 
     @property
     def named(self) -> list[str]:

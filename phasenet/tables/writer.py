@@ -9,15 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phasenet.errors import InputError
 from phasenet.files import atomic
 
-__all__ = ["write_table"]
+__all__ = ["check_ending", "write_table"]
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+\.?\d*$)")
 
 
 def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def check_ending(path: str | Path) -> str:
+    """Return the ending of a file's name, if it is of a kind that can be written."""
+    if (ending := Path(path).suffix.lower()) not in (".csv", ".tsv", ".txt", ".parquet", ".pq"):
+        raise InputError(f"{path} cannot be written: its name should end in .csv, .tsv or .parquet")
+    return ending
 
 
 def write_table(path: str | Path, columns: Sequence[tuple[str, Sequence[Any] | NDArray[Any]]]) -> None:
@@ -30,7 +38,7 @@ def write_table(path: str | Path, columns: Sequence[tuple[str, Sequence[Any] | N
         while name in table:
             name += "_"
         table[name] = cells
-    suffix = Path(path).suffix.lower()
+    suffix = check_ending(path)
     with atomic(path) as temporary:
         if suffix in (".parquet", ".pq"):
             import pyarrow.parquet

@@ -16,10 +16,9 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from phasenet.datasets import Parts
-from phasenet.errors import InputError, PhasenetError
+from phasenet.errors import PhasenetError
 from phasenet.models import BagModel
 from phasenet.models.core import Network
-from phasenet.models.storage import read_plain
 from phasenet.noise import training_levels, with_training_noise
 from phasenet.training.callbacks import Checkpoints, Histograms, KeepBest, Progress
 from phasenet.training.data import BagData
@@ -102,10 +101,7 @@ def fit_network(
     last = None
     if folder is not None:
         callbacks += [Histograms(parts.validation.sample_bags(128)), Checkpoints(folder / "checkpoints", keeper)]
-        if resume and (folder / "checkpoints/last.ckpt").exists():
-            last = folder / "checkpoints/last.ckpt"
-            if (done := read_plain(last)["epoch"] + 1) > options.max_epochs:
-                raise InputError(f"trainer.max_epochs is {options.max_epochs}, but this run has done {done} epochs")
+        last = folder / "checkpoints/last.ckpt" if resume and (folder / "checkpoints/last.ckpt").exists() else None
     device = model.device
     module = NetworkModule(model.cpu().train())
     with _well_behaved_lightning():

@@ -183,8 +183,10 @@ def compare(
     if group is None and block is None:
         _refuse_dependent_rows(samples)
     study = Study.of(samples, group, block, n_resamples, generator)
-    if checked("alpha", alpha, Fraction) < 1 / len(study.signs):
-        raise InputError(f"no p-value can reach alpha={alpha} with {n_resamples} resamples: raise n_resamples")
+    flips, cells = study.signs.shape
+    if checked("alpha", alpha, Fraction) < max(1 / flips, 0.5 ** (cells - 1)):
+        cause = "raise n_resamples" if alpha < 1 / flips else f"{cells} independent rows, blocks or groups are too few"
+        raise InputError(f"no p-value can reach alpha={alpha}: {cause}")
     asymmetric = study.evidence(asymmetry)
     different = study.evidence(difference) | asymmetric
     ordinary, invariant = result(different.overall), result(asymmetric.overall)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from phasenet.bags import BLOCK_VALUES, all_finite, as_floats
 from phasenet.errors import InputError
-from phasenet.schema import find_column
+from phasenet.schema import column_names, find_column
 
 __all__ = ["Floats", "Rng", "Sample", "Samples", "check_samples", "take_rows"]
 
@@ -39,13 +39,9 @@ def take_rows(sample: Tensor, rows: NDArray[np.int64]) -> Floats:
     return sample.index_select(0, torch.from_numpy(rows).to(sample.device)).cpu().double().numpy()
 
 
-def _column_names(sample: Any) -> list[str] | None:
-    return [str(name) for name in sample.columns] if hasattr(sample, "columns") else None
-
-
 def check_samples(x: Any, y: Any, min_rows: int, device: str | torch.device | None = None) -> Samples:
     """Accept arrays, tensors or data frames. A vector is one column, and two data frames are matched by name."""
-    names, other = _column_names(x), _column_names(y)
+    names, other = column_names(x), column_names(y)
     tensors = []
     for label, sample, own in ("x", x, names), ("y", y, other):
         for name, kind in zip(own or [], getattr(sample, "dtypes", []) if own else [], strict=False):
