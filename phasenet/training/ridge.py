@@ -76,7 +76,8 @@ class RidgeSearch:
                     errors = (
                         errors + unseen.clamp(max=1e6) + 1e6 * (freedom > 0.9 * len(train))
                     )  # it fails near a perfect fit
-                error, best = errors.min(0)
+                # Near ties go to the smaller weights: huge ones blow up on bags beyond the training range.
+                error, best = (errors * (1 + solutions[:, 1:].square().sum((1, 2))) ** 0.001).min(0)
                 if error < least:
                     least, self.sums = error.item(), fitting + held_out
                     state = {**copy.deepcopy(candidate.state_dict()), "weights": solutions[best]}
