@@ -1,6 +1,7 @@
 """What the commands share: Hydra, logging, and errors without a traceback."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from phasenet.options import checked, defaults
 
 __all__ = ["given", "path", "plain", "reporting_errors", "run"]
 
+# Arrow's own allocator reserves a gigabyte at once, which counts against a cluster's limit on a job's memory.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 # Hydra makes the run's folder before the job starts. A resumed run has one already.
 OmegaConf.register_new_resolver("run_folder", lambda resume, new: new if resume is None else ".", replace=True)
 
