@@ -18,8 +18,9 @@ def test_values_in_the_interpreter():
     script = """
 import naive
 from phasenet.kernels import gpu
-for case in naive.AWKWARD:
-    naive.check_backend(gpu, *case)
+gpu.chunk_length = lambda rows: 32  # the interpreter is slow, so long bags and their chunks shrink alike
+for sizes, d, m in naive.AWKWARD:
+    naive.check_backend(gpu, [size if size < 1000 else size // 32 + size % 2 for size in sizes], d, m)
 print(len(naive.AWKWARD))
 """
     environment = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(__file__).parent)}
@@ -27,7 +28,7 @@ print(len(naive.AWKWARD))
     assert int(done.stdout) > 0
 
 
-def build(kernel, num_warps=4, num_stages=3, **constants):
+def build(kernel, num_warps=4, num_stages=3, enable_fp_fusion=True, **constants):
     from triton.backends.compiler import GPUTarget
 
     kinds = {"offsets": "*i64", "m": "i32", "width": "i32"} | dict.fromkeys(
@@ -35,7 +36,8 @@ def build(kernel, num_warps=4, num_stages=3, **constants):
     )
     signature = {name: "constexpr" if name in constants else kinds.get(name, "*fp32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants)
-    return triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": num_warps, "num_stages": num_stages})
+    options = {"num_warps": num_warps, "num_stages": num_stages, "enable_fp_fusion": enable_fp_fusion}
+    return triton.compile(source, GPUTarget("cuda", 90, 32), options)
 
 
 @pytest.mark.parametrize("d", [1, 16, 100])

@@ -69,31 +69,21 @@ def _columns(matrix: tl.tensor, rows: tl.tensor, count: tl.tensor, D: tl.constex
 
 
 @triton.jit
-def _dot(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    """Return a @ b from the tensor cores. Plain tf32 is too coarse for an angle, so each side is split in two."""
-    a_high = (a.to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)
-    b_high = (b.to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)
-    total = tl.dot(a - a_high, b_high, input_precision="tf32")
-    total = tl.dot(a_high, b - b_high, total, input_precision="tf32")
-    return tl.dot(a_high, b_high, total, input_precision="tf32")
-
-
-@triton.jit
 def _angles(
     ws: tl.tuple, xs: tl.tuple, w: tl.tensor, j: tl.tensor, m: tl.tensor, x: tl.tensor, i: tl.tensor, n: tl.tensor,
     D: tl.constexpr, BD: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """Return ω_j · x_i, given ``_columns`` of both."""
+    """Return ω_j · x_i, given ``_columns`` of both. Plain tf32 is too coarse for an angle."""
     if BD == 1:
         angles = ws[0][:, None] * xs[0][None, :]
         for k in tl.static_range(1, D):
             angles += ws[k][:, None] * xs[k][None, :]
     else:
-        angles = _dot(ws[0], tl.trans(xs[0]))
+        angles = tl.dot(ws[0], tl.trans(xs[0]), input_precision="tf32x3")
         if D > BD:
             for first in range(BD, D, BD):
                 k = first + tl.arange(0, BD)
-                angles += _dot(_tile(w, j, m, k, D), tl.trans(_tile(x, i, n, k, D)))
+                angles += tl.dot(_tile(w, j, m, k, D), tl.trans(_tile(x, i, n, k, D)), input_precision="tf32x3")
     return angles
 
 
@@ -108,7 +98,6 @@ def _later_chunk(offsets: tl.tensor, bags: tl.tensor, slot: tl.tensor, chunk: tl
 def _forward(
     x: tl.tensor, offsets: tl.tensor, w: tl.tensor, out: tl.tensor, spare: tl.tensor, bags: tl.int64, m: tl.int32,
     chunk: tl.int64, slots: tl.int64, D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    UNROLL: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BM frequencies and one chunk: a spare slot's or, after those, a bag's first."""
     blocks = tl.cdiv(m, BM)
@@ -128,7 +117,7 @@ def _forward(
         ws = _columns(w, j, m, D, BD)
         real = tl.zeros((BM, BN), tl.float32)
         imaginary = tl.zeros((BM, BN), tl.float32)
-        for first in tl.range(0, rows, BN, loop_unroll_factor=UNROLL):
+        for first in range(0, rows, BN):
             i = first + tl.arange(0, BN)
             angles = _angles(ws, _columns(x, i, rows, D, BD), w, j, m, x, i, rows, D, BD)
             real += _cos(angles) * (i < rows).to(tl.float32)[None, :]
@@ -163,7 +152,6 @@ def _frequency_gradient(
     x: tl.tensor, offsets: tl.tensor, w: tl.tensor, amplitude: tl.tensor, phase: tl.tensor, out: tl.tensor,
     bags: tl.int64, m: tl.int32, n: tl.int64, share: tl.int64,
     D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    UNROLL: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BM frequencies, ``share`` rows whatever their bags, and BD columns (all of them for BD = 1)."""
     blocks = tl.cdiv(m, BM)
@@ -186,7 +174,7 @@ def _frequency_gradient(
         shift = tl.load(phase + bag * m + j, j < m, 0.0)
         rows = (tl.minimum(end, stop) - start).to(tl.int32)
         here = x + start * D
-        for first in tl.range(0, rows, BN, loop_unroll_factor=UNROLL):
+        for first in range(0, rows, BN):
             i = first + tl.arange(0, BN)
             xs = _columns(here, i, rows, D, BD)
             slopes = weight[:, None] * _sin(_angles(ws, xs, w, j, m, here, i, rows, D, BD) - shift[:, None])
@@ -196,9 +184,9 @@ def _frequency_gradient(
                     updated = updated + (sums[column] + slopes * xs[column][None, :],)
                 sums = updated
             elif D <= BD:
-                sums = (sums[0] + _dot(slopes, xs[0]),)
+                sums = (sums[0] + tl.dot(slopes, xs[0], input_precision="tf32x3"),)
             else:
-                sums = (sums[0] + _dot(slopes, _tile(here, i, rows, k, D)),)
+                sums = (sums[0] + tl.dot(slopes, _tile(here, i, rows, k, D), input_precision="tf32x3"),)
         start = end
         bag += 1
     out += lane * m * D
@@ -230,20 +218,25 @@ def _point_gradient(
         at = bag[:, None] * m + j[None, :]
         angles = _angles(xs, _columns(w, j, m, D, BD), x, i, n, w, j, m, D, BD)
         slopes = tl.load(amplitude + at, j[None, :] < m, 0.0) * _sin(angles - tl.load(phase + at, j[None, :] < m, 0.0))
-        total += _dot(slopes, _tile(w, j, m, k, D))
+        total += tl.dot(slopes, _tile(w, j, m, k, D), input_precision="tf32x3")
     total /= (tl.load(offsets + bag) - tl.load(offsets + bag + 1)).to(tl.float32)[:, None]
     tl.store(out + i[:, None] * D + k[None, :], total, (i[:, None] < n) & (k[None, :] < D))
 
 
+# For each BD: BM, BN, warps and stages. These were the fastest of 181 settings on an H100.
+_TILES = {
+    "forward": {1: (128, 1, 1, 3), 16: (64, 16, 2, 3), 32: (64, 16, 2, 3), 64: (64, 64, 4, 1)},
+    "frequencies": {1: (128, 1, 1, 3), 16: (128, 32, 4, 1), 32: (64, 64, 4, 1), 64: (128, 32, 4, 1)},
+}
+
+
 @cache
 def tiles(kernel: str, d: int) -> dict[str, Any]:
-    """Return a kernel's tile sizes, chosen on an H100. BD = 1 means plain multiplies instead of tensor cores."""
-    columns = min(64, max(16, triton.next_power_of_2(d)))
-    if kernel == "points":
-        return {"D": d, "BD": columns, "BM": 32, "BN": 64, "num_warps": 4}
-    if d <= 8:
-        return {"D": d, "BD": 1, "BM": 128, "BN": 1, "UNROLL": 1, "num_warps": 1}
-    return {"D": d, "BD": columns, "BM": 64, "BN": 32, "UNROLL": 1, "num_warps": 4}
+    """Return a kernel's tile sizes. BD = 1 means plain multiplies instead of tensor cores."""
+    columns = 1 if d <= 8 and kernel != "points" else min(64, max(16, triton.next_power_of_2(d)))
+    frequencies, points, warps, stages = (32, 64, 4, 3) if kernel == "points" else _TILES[kernel][columns]
+    tile = {"D": d, "BD": columns, "BM": frequencies, "BN": points}
+    return tile | {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 def forward(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:

@@ -1,20 +1,17 @@
 """The Lightning module that trains a network."""
 
 import math
-from collections.abc import Callable
 from typing import NoReturn, cast
 
 import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from phasenet import kernels
 from phasenet.bags import Bags
 from phasenet.errors import DivergenceError, InputError
 from phasenet.models import BagModel
 from phasenet.models.core import Network
 from phasenet.training.data import Batch, Round
-from phasenet.training.graph import GraphedStep
 from phasenet.training.running import RunningScores
 
 __all__ = ["NetworkModule"]
@@ -31,7 +28,6 @@ class NetworkModule(LightningModule):
     """
 
     epochs: Tensor
-    step: Callable[[Batch], Tensor]
 
     def __init__(self, model: BagModel) -> None:
         super().__init__()
@@ -53,20 +49,15 @@ class NetworkModule(LightningModule):
 
     def on_train_start(self) -> None:
         self.adam, self.processes = self.trainer.optimizers[0], self.trainer.world_size
-        backend = kernels.select(self.core.layer.frequencies.device, torch.float32, self.core.layer.in_features)
-        graphed = self.device.type == "cuda" and self.processes == 1 and backend is not kernels.reference
-        self.step = GraphedStep(self._step) if graphed else self._step
-        for group in self.adam.param_groups:  # a graph reads the rate from the device
-            group.update(lr=torch.zeros((), device=self.device) if graphed else 0.0, capturable=graphed)
 
     def on_train_epoch_start(self) -> None:
         self.losses.clear()
         self.share = (1 + math.cos(math.pi * self.current_epoch / (self.trainer.max_epochs or 1))) / 2
         for group, rate in zip(self.adam.param_groups, self.first_rates, strict=True):
-            group["lr"] = group["lr"].fill_(self.share * rate) if group["capturable"] else self.share * rate
+            group["lr"] = self.share * rate
 
     def training_step(self, batches: Round, index: int) -> None:
-        self.losses.append(torch.stack([self.step(batch) for batch in batches]).mean())
+        self.losses.append(torch.stack([self._step(batch) for batch in batches]).mean())
 
     def validation_step(self, batch: tuple[list[Bags], Tensor], index: int) -> None:
         for running, bags in zip(self.running, batch[0], strict=True):
@@ -85,15 +76,10 @@ class NetworkModule(LightningModule):
             rate = {"train/learning_rate": self.share * self.first_rates[-1]}
             self.logger.log_metrics(self.scores | rate, step=self.current_epoch)
 
-    def on_train_end(self) -> None:
-        del self.step  # a graph holds the GPU's memory
-
     def _step(self, batch: Batch) -> Tensor:
         cf = self._characteristic(batch.bags)
         if self.processes > 1:
             cf = self._whole_batch(cf, batch.first, len(batch.sizes))
-        elif len(cf) > len(batch.sizes):  # a graph's padding
-            cf = cf[:-1]
         loss = self.core.loss(cf, batch.sizes, batch.targets, batch.clean)
         for group in self.adam.param_groups:
             for parameter in group["params"]:
