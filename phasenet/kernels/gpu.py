@@ -223,7 +223,7 @@ def _point_gradient(
     tl.store(out + i[:, None] * D + k[None, :], total, (i[:, None] < n) & (k[None, :] < D))
 
 
-# For each BD: BM, BN, warps and stages. These were the fastest of 181 settings on an H100.
+# For each BD: BM, BN, warps and stages. These were about the fastest of 181 settings on an H100.
 _TILES = {
     "forward": {1: (128, 1, 1, 3), 16: (64, 16, 2, 3), 32: (64, 16, 2, 3), 64: (64, 64, 4, 1)},
     "frequencies": {1: (128, 1, 1, 3), 16: (128, 32, 4, 1), 32: (64, 64, 4, 1), 64: (128, 32, 4, 1)},
