@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -36,7 +36,14 @@ from phasenet.training.options import TrainerOptions
 
 __all__ = ["BagClassifier", "BagRegressor", "FourierFeatures", "PhaseFeatures"]
 
+_T = TypeVar("_T")
 RandomState = int | np.random.RandomState | None
+
+
+def _with_arguments(estimator: type[_T]) -> type[_T]:
+    """Show the shared constructor's arguments in an estimator's own help."""
+    estimator.__doc__ = f"{estimator.__doc__}\n\n    {_BagEstimator.__doc__}"
+    return estimator
 
 
 def _seed(random_state: RandomState) -> int:
@@ -195,8 +202,9 @@ class _BagEstimator(_OnBags):
         return Schema(names, targets, absolute=[names[position] for position in absolute], classes=classes)
 
 
+@_with_arguments
 class BagRegressor(RegressorMixin, _BagEstimator):
-    """Predicts a number, or several, for each bag. See :class:`_BagEstimator` for the arguments.
+    """Predicts a number, or several, for each bag.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -224,8 +232,9 @@ class BagRegressor(RegressorMixin, _BagEstimator):
         return lower.reshape(-1, *self._label_shape), upper.reshape(-1, *self._label_shape)
 
 
+@_with_arguments
 class BagClassifier(ClassifierMixin, _BagEstimator):
-    """Predicts each bag's class, of two or more. See :class:`_BagEstimator` for the arguments.
+    """Predicts each bag's class, of two or more.
 
     Attributes:
         classes_: The labels, in the order of :meth:`predict_proba`'s columns.
