@@ -14,7 +14,7 @@ from torch import Tensor
 from phasenet.errors import InputError
 from phasenet.schema import column_names, find_column
 
-__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "runs", "sample_points"]
+__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "offsets_of", "runs", "sample_points"]
 
 BLOCK_BAGS = 4096
 BLOCK_VALUES = 2**21  # points × features in a block of bags: 16 MB as float64
@@ -83,7 +83,7 @@ class Bags:
             raise InputError(f"bag {np.argmax(counts < 1)} is empty: every bag needs at least one point")
         if counts.sum() != len(points):
             raise InputError(f"sizes add up to {counts.sum()}, but there are {len(points)} points")
-        return cls._from_host(points, _offsets(counts))._checked()
+        return cls._from_host(points, offsets_of(counts))._checked()
 
     @classmethod
     def from_list(cls, bags: Iterable[Any], names: Sequence[str] | None = None) -> Bags:
@@ -190,7 +190,7 @@ class Bags:
             return self.points[starts:stops]
         if len(starts) == 0:
             raise InputError("the selection holds no bags: at least one is needed")
-        new = _offsets(stops - starts)
+        new = offsets_of(stops - starts)
         offsets, shifts = (torch.from_numpy(array).to(self.device) for array in (new, starts - new[:-1]))
         rows = shifts.repeat_interleave(offsets.diff(), output_size=int(new[-1]))
         rows += torch.arange(len(rows), device=self.device)
@@ -256,7 +256,7 @@ def as_bags(bags: BagsLike, names: Sequence[str] | None = None) -> Bags:
 
 def runs(sizes: NDArray[np.int64], max_count: int, max_total: int) -> Iterator[slice]:
     """Cut items into consecutive runs within both limits. An item above ``max_total`` is a run of its own."""
-    bounds, first = _offsets(sizes), 0
+    bounds, first = offsets_of(sizes), 0
     while first < len(sizes):
         fitting = int(bounds.searchsorted(bounds[first] + max_total, "right")) - 1
         last = max(first + 1, min(first + max_count, fitting))
@@ -293,5 +293,6 @@ def _integers(values: Tensor | ArrayLike, what: str) -> NDArray[np.int64]:
     return array.astype(np.int64)
 
 
-def _offsets(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+def offsets_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return where each of some consecutive runs starts, and then where the last one ends."""
     return np.concatenate([np.zeros(1, np.int64), sizes.cumsum()])

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from phasenet.bags import BLOCK_VALUES, Bags
+from phasenet.bags import BLOCK_VALUES, Bags, offsets_of
 from phasenet.errors import InputError
 from phasenet.kernels.threads import run_tasks
 
@@ -23,7 +23,7 @@ class MappedBags(Bags):
     """Bags whose points stay in a file of float64 rows. Another process that is sent them maps the same file."""
 
     def __init__(self, path: Path, sizes: Integers, width: int) -> None:
-        self.arguments, offsets = (path, sizes, width), np.concatenate([[0], sizes.cumsum()])
+        self.arguments, offsets = (path, sizes, width), offsets_of(sizes)
         # A shared mapping, unlike a copy-on-write one, does not count as the process's own memory.
         points = np.memmap(path, np.float64, "r+", shape=(int(offsets[-1]), width))
         super().__init__(torch.from_numpy(points), torch.from_numpy(offsets), offsets)
@@ -67,7 +67,7 @@ class Packer:
             points = self._points()
             if not self.in_order:
                 points = points[self._bags().argsort(kind="stable")]
-            return Bags(torch.from_numpy(points), torch.from_numpy(np.concatenate([[0], sizes.cumsum()])))
+            return Bags(torch.from_numpy(points), torch.from_numpy(offsets_of(sizes)))
         if not self.in_order:
             self._sort(self.folder)
         (self.folder / "bags").unlink()
