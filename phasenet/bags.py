@@ -13,42 +13,11 @@ from torch import Tensor
 
 from phasenet.errors import InputError
 from phasenet.schema import column_names, find_column
+from phasenet.tensors import BLOCK_VALUES, Integers, all_finite, as_floats, offsets_of, runs
 
-__all__ = ["Bags", "BagsLike", "all_finite", "as_bags", "as_floats", "offsets_of", "runs", "sample_points"]
+__all__ = ["Bags", "BagsLike", "as_bags", "sample_points"]
 
 BLOCK_BAGS = 4096
-BLOCK_VALUES = 2**21  # points × features in a block of bags: 16 MB as float64
-
-
-def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
-    """Return real numbers as a floating-point tensor, sharing memory where that is possible.
-
-    Integers become float64, which holds them exactly. ``what`` names the values in an error.
-    """
-    if not isinstance(values, Tensor):
-        if np.ma.is_masked(values):
-            raise InputError(f"{what} has masked entries: drop or fill them first")
-        try:
-            array = np.asarray(values)
-            if array.dtype.kind not in "biufO":
-                raise TypeError(f"its dtype is {array.dtype}")
-            # torch takes neither read-only memory, negative strides nor a foreign byte order.
-            single = array.dtype.kind == "f" and array.itemsize <= 4
-            values = torch.from_numpy(np.require(array, np.float32 if single else np.float64, ["C", "W"]))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{what} must be a rectangular array of real numbers: {error}") from None
-    if values.is_complex():
-        raise InputError(f"{what} must be real, but its dtype is {values.dtype}")
-    return values if values.is_floating_point() else values.double()
-
-
-def all_finite(values: Tensor) -> bool:
-    """Return whether no value is NaN or infinite; true where values cannot be read, as while a graph is traced."""
-    if torch.compiler.is_compiling() or (values.is_cuda and torch.cuda.is_current_stream_capturing()):
-        return True
-    # One pass and no temporary: a sum is finite only if its terms are. It can also overflow, hence the second look.
-    values = values.detach()
-    return bool(values.sum().isfinite()) or bool(values.isfinite().all())
 
 
 class Bags:
@@ -67,7 +36,7 @@ class Bags:
         (2, [3, 5], torch.Size([5, 2]))
     """
 
-    def __init__(self, points: Tensor, offsets: Tensor, host_offsets: NDArray[np.int64] | None = None) -> None:
+    def __init__(self, points: Tensor, offsets: Tensor, host_offsets: Integers | None = None) -> None:
         self.points = points
         self.offsets = offsets
         self._host_offsets = host_offsets
@@ -138,7 +107,7 @@ class Bags:
         return cls.from_sizes(points, np.bincount(numbers))
 
     @property
-    def host_offsets(self) -> NDArray[np.int64]:
+    def host_offsets(self) -> Integers:
         """:attr:`offsets` in main memory, so that selecting bags never waits for a GPU."""
         if self._host_offsets is None:
             self._host_offsets = self.offsets.cpu().numpy()
@@ -201,6 +170,10 @@ class Bags:
         points = self.points.to(*args, **kwargs)
         return self if points is self.points else Bags(points, self.offsets.to(points.device), self._host_offsets)
 
+    def detach(self) -> Bags:
+        """Return the same bags, outside any autograd graph."""
+        return self.with_points(self.points.detach())
+
     def with_points(self, points: Tensor) -> Bags:
         """Return the same bags with each point replaced, for instance by a learned embedding of it."""
         if points.ndim != 2 or points.shape[0] != self.points.shape[0]:
@@ -213,18 +186,17 @@ class Bags:
 
     def means(self) -> Tensor:
         """Return each bag's mean point, shape ``(B, d)``, added up in float64."""
-        return torch.segment_reduce(self.points.double(), "mean", offsets=self.offsets, unsafe=True).to(
-            self.points.dtype
-        )
+        means = torch.segment_reduce(self.points.double(), "mean", offsets=self.offsets, unsafe=True)
+        return means.to(self.points.dtype)
 
-    def blocks(self, max_bags: int = BLOCK_BAGS, index: NDArray[np.int64] | None = None) -> Iterator[Bags]:
+    def blocks(self, max_bags: int = BLOCK_BAGS, index: Integers | None = None) -> Iterator[Bags]:
         """Yield the bags, or those in ``index``, in order and a few at a time, so that working memory is bounded."""
         sizes = np.diff(self.host_offsets)
         for part in runs(sizes if index is None else sizes[index], max_bags, BLOCK_VALUES // self.num_features):
             yield self[part if index is None else index[part]]
 
     @classmethod
-    def _from_host(cls, points: Tensor, offsets: NDArray[np.int64]) -> Bags:
+    def _from_host(cls, points: Tensor, offsets: Integers) -> Bags:
         return cls(points, torch.from_numpy(offsets).to(points.device), offsets)
 
     def _checked(self) -> Bags:
@@ -254,17 +226,7 @@ def as_bags(bags: BagsLike, names: Sequence[str] | None = None) -> Bags:
     return Bags.from_list(bags, names)
 
 
-def runs(sizes: NDArray[np.int64], max_count: int, max_total: int) -> Iterator[slice]:
-    """Cut items into consecutive runs within both limits. An item above ``max_total`` is a run of its own."""
-    bounds, first = offsets_of(sizes), 0
-    while first < len(sizes):
-        fitting = int(bounds.searchsorted(bounds[first] + max_total, "right")) - 1
-        last = max(first + 1, min(first + max_count, fitting))
-        yield slice(first, last)
-        first = last
-
-
-def sample_points(bags: Bags, index: NDArray[np.int64]) -> Tensor:
+def sample_points(bags: Bags, index: Integers) -> Tensor:
     """Return the points of some bags or, if there are many, a uniform sample of them; always the same one."""
     stops = bags.host_offsets[index + 1]
     ends = (stops - bags.host_offsets[index]).cumsum()
@@ -286,13 +248,8 @@ def _matrix(values: Tensor | ArrayLike, what: str) -> Tensor:
     return tensor
 
 
-def _integers(values: Tensor | ArrayLike, what: str) -> NDArray[np.int64]:
+def _integers(values: Tensor | ArrayLike, what: str) -> Integers:
     array = np.asarray(values.cpu() if isinstance(values, Tensor) else values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{what} must be a vector of integers, but got {array.dtype} of shape {array.shape}")
     return array.astype(np.int64)
-
-
-def offsets_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return where each of some consecutive runs starts, and then where the last one ends."""
-    return np.concatenate([np.zeros(1, np.int64), sizes.cumsum()])

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from phasenet import kernels
-from phasenet.bags import BagsLike, all_finite, as_bags, as_floats
+from phasenet.bags import BagsLike, as_bags
 from phasenet.errors import InputError
 from phasenet.kernels import reference
+from phasenet.tensors import all_finite, as_floats
 
 __all__ = ["ecf"]
 
@@ -71,10 +72,8 @@ def _forward_shape(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tens
 def _backward_shapes(
     grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
 ) -> tuple[Tensor, Tensor]:
-    n, d = points.shape
-    return points.new_empty(n if for_points else 0, d), points.new_empty(
-        frequencies.shape[0] if for_frequencies else 0, d
-    )
+    (n, d), m = points.shape, frequencies.shape[0]
+    return points.new_empty(n if for_points else 0, d), points.new_empty(m if for_frequencies else 0, d)
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:

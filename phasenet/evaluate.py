@@ -15,7 +15,8 @@ from phasenet.models import BagModel, load
 from phasenet.options import Seed, checked
 from phasenet.reports.results import write_results
 from phasenet.reports.summary import summary
-from phasenet.training.scoring import NoiseOptions, assess
+from phasenet.training.noise_sweep import NoiseOptions
+from phasenet.training.scoring import assess
 
 __all__ = ["evaluate", "main"]
 

@@ -1,12 +1,13 @@
 """Centres and spreads that a few wild values do not move."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from phasenet.tensors import Floats
 
 __all__ = ["robust_moments"]
 
 
-def robust_moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def robust_moments(values: Floats) -> tuple[Floats, Floats]:
     """Return each column's mean and standard deviation, with wild values pulled in so that they set neither.
 
     A value is wild if it lies outside the central 98% by more than three times that range's width. A column that is

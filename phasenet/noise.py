@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.options import checked
+from phasenet.tensors import Floats
 
 __all__ = ["Family", "bag_noise", "training_levels", "unit_noise", "with_training_noise"]
 
@@ -52,7 +52,7 @@ def bag_noise(
     return bags.per_point((shares * variance).sqrt()).mul_(noise)
 
 
-def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.float64]:
+def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """Draw each training bag's noise level: 0 for some, and otherwise exponential with a mean of 0.8 ``level``.
 
     The long tail teaches a model what lies beyond the level that it is prepared for.
@@ -60,7 +60,7 @@ def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generat
     return rng.exponential(0.8 * level, shape) * (rng.random(shape) >= CLEAN_SHARE)
 
 
-def with_training_noise(bags: Bags, levels: NDArray[np.float64], rng: np.random.Generator) -> Bags:
+def with_training_noise(bags: Bags, levels: Floats, rng: np.random.Generator) -> Bags:
     """Add Gaussian noise to standardised bags, each at its own level."""
     generator = torch.Generator(bags.device).manual_seed(int(rng.integers(2**63)))
     variance = torch.from_numpy(levels).to(bags.device, torch.float32)[:, None]

@@ -59,14 +59,18 @@ class Options:
     """Base of a frozen dataclass of settings. ``section`` is what users write before a field's name."""
 
     section: ClassVar[str] = ""
+    config: ClassVar[str]  # the file that holds the defaults, for a group that has just one
+
+    @classmethod
+    def of(cls, **changes: Any) -> Self:
+        """Return the default settings with some of them changed."""
+        return cls.parse({**defaults(cls.config), **changes})
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check the values and build the settings from them."""
-        kinds, fields = (
-            get_type_hints(cls, include_extras=True),
-            {field.name: field for field in dataclasses.fields(cls)},
-        )
+        kinds = get_type_hints(cls, include_extras=True)
+        fields = {field.name: field for field in dataclasses.fields(cls)}
         for name in values.keys() - fields.keys():
             raise InputError(f"unknown option {cls.section}{name}: the options are {', '.join(fields)}")
         for name, field in fields.items():

@@ -19,8 +19,9 @@ from phasenet.options import Seed, checked
 from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
 from phasenet.training.metrics import error_name, scores
+from phasenet.training.noise_sweep import NoiseOptions
 from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import NoiseOptions, assess
+from phasenet.training.scoring import assess
 
 __all__ = ["main", "train"]
 

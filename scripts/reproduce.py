@@ -23,8 +23,9 @@ from phasenet.options import defaults
 from phasenet.reports.figures import label, new_figure
 from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
+from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
 from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import NoiseOptions, noisy_predictions, predict_subset
+from phasenet.training.scoring import predict_subset
 
 LEVELS = [0.25, 0.5, 1.0, 2.0, 3.0]
 NO_INTERVALS = {"validation_fraction": 0.2, "calibration_fraction": 0}  # the paper has none
@@ -60,9 +61,8 @@ def squared_errors(model: BagModel, split: Split, repeats: int, seed: int) -> di
     clean = np.full((1, repeats), np.mean((predict_subset(model, split.test) - split.test.targets) ** 2))
     errors = {}
     for protocol in PROTOCOLS:
-        noisy = noisy_predictions(
-            model, split.test, NoiseOptions.of(levels=LEVELS, repeats=repeats, protocol=protocol), seed
-        )
+        noise = NoiseOptions.of(levels=LEVELS, repeats=repeats, protocol=protocol)
+        noisy = model.decode(noisy_outputs(model, split.test, noise, seed)).numpy(force=True)
         errors[protocol] = np.concatenate([clean, ((noisy - split.test.targets) ** 2).mean((2, 3))])
     return errors
 

@@ -38,8 +38,9 @@ from phasenet.models.scaling import InputScaler
 from phasenet.noise import bag_noise, training_levels, with_training_noise
 from phasenet.reports.figures import label, new_figure
 from phasenet.training.fit import fit
+from phasenet.training.noise_sweep import NoiseOptions
 from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import NoiseOptions, assess
+from phasenet.training.scoring import assess
 
 REGRESSIONS = [*SIMULATED, "clusters_30", "log_mass", "log_luminosity"]
 MIL = {"musk": "musk1.csv", "birds": "birds_brown_creeper.csv"}

@@ -77,8 +77,8 @@ def test_every_config_composes(choice):
     hydra = pytest.importorskip("hydra")
     from phasenet.command import plain
     from phasenet.models import model_settings
+    from phasenet.training.noise_sweep import NoiseOptions
     from phasenet.training.options import TrainerOptions
-    from phasenet.training.scoring import NoiseOptions
 
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         config = plain(hydra.compose("train", [choice]), "train")

@@ -18,10 +18,11 @@ from phasenet.schema import Schema
 from phasenet.training import crossval, source
 from phasenet.training.fit import fit
 from phasenet.training.metrics import scores
+from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
 from phasenet.training.options import TrainerOptions
 from phasenet.training.reliance import reliance
 from phasenet.training.ridge import moments, ridge_path
-from phasenet.training.scoring import NoiseOptions, assess, noisy_predictions, predict_subset
+from phasenet.training.scoring import assess, predict_subset
 
 Y = Schema(["x"], ["y"])
 
@@ -185,7 +186,7 @@ def test_noise_protocols(small, protocol, features, expected):
     )
     model, seen = copy.deepcopy(fitted(split, "lgrr").model), []
     model.core.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].points))
-    noisy_predictions(model, split.test, NoiseOptions.of(levels=[3], protocol=protocol, features=features), 0)
+    noisy_outputs(model, split.test, NoiseOptions.of(levels=[3], protocol=protocol, features=features), 0)
     added = torch.stack(seen) - model.scaler(split.test.gather()).points
     assert added.square().mean((0, 1)).tolist() == pytest.approx([1.5 * share for share in expected], rel=0.2, abs=1e-9)
 
@@ -194,7 +195,7 @@ def test_physical_noise_comes_before_the_absolute_value(small):
     model, lowest = fitted(small, "lgrr").model, []
     model.core.register_forward_pre_hook(lambda _, inputs: lowest.append(inputs[0].points.min().item()))
     for protocol in ("paper", "physical"):
-        noisy_predictions(model, small.test, NoiseOptions.of(levels=[1], repeats=1, protocol=protocol), 0)
+        noisy_outputs(model, small.test, NoiseOptions.of(levels=[1], repeats=1, protocol=protocol), 0)
     assert lowest[0] < model.scaler.standardise(torch.zeros(1, 1)).item() <= lowest[1]
 
 

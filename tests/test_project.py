@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BRIEF = {"train": ["trainer.max_epochs=1", "noise.repeats=1"], "evaluate": ["noise.repeats=1"]}
 LAYERS = [
-    "bags schema options devices files errors",
+    "bags tensors schema options devices files errors",
     "characteristic kernels",
     "layers frequencies noise moments tables",
     "models twosample datasets",

@@ -1,16 +1,15 @@
 """Simulated satellite pixels in the shape of MISR1, from a single-scattering atmosphere over mixed land cover."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phasenet.bags import Bags
 from phasenet.datasets.dataset import Dataset
 from phasenet.options import Count, Seed, checked
 from phasenet.schema import Schema
+from phasenet.tensors import Floats
 
 __all__ = ["simulate_aerosol"]
 
-Floats = NDArray[np.float64]
 
 BANDS = {"blue": 0.446, "green": 0.558, "red": 0.672, "nir": 0.866}  # µm; the label is the optical depth in green
 CAMERAS = {"fore": 26.1, "nadir": 0.0, "aft": -26.1}  # degrees along the track
@@ -77,9 +76,8 @@ def simulate_aerosol(num_bags: int = 800, bag_size: int = 100, seed: int = 0) ->
     cover = rng.gamma(3 * site[:, None] + 0.01, size=(count, size, len(SURFACES)))
     ground = (cover / cover.sum(-1, keepdims=True)) @ SURFACES
     ground *= rng.lognormal(0, 0.08, (count, 1, len(BANDS))) * rng.lognormal(0, 0.1, (count, size, 1))
-    hot_spot = 1 - rng.uniform(0.1, 0.4, aod.shape) * (
-        scattering + 0.7
-    )  # land is brighter with the sun behind the camera
+    # Land is brighter with the sun behind the camera.
+    hot_spot = 1 - rng.uniform(0.1, 0.4, aod.shape) * (scattering + 0.7)
     ground = ground[:, :, None] * hot_spot[:, None]
     clear = path + transmission * ground / (1 - spherical * ground)
 

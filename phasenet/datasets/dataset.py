@@ -12,6 +12,7 @@ from torch import Tensor
 from phasenet.bags import Bags, sample_points
 from phasenet.errors import InputError
 from phasenet.schema import Schema, find_column
+from phasenet.tensors import Floats, Integers
 
 __all__ = ["Dataset", "Subset"]
 
@@ -33,9 +34,9 @@ class Dataset:
     name: str
     schema: Schema
     bags: Bags
-    targets: NDArray[np.float64]
+    targets: Floats
     ids: list[str]
-    groups: NDArray[np.int64] | None = None
+    groups: Integers | None = None
     assigned: NDArray[np.str_] | None = None
     simulated: bool = False
     note: str = ""
@@ -91,23 +92,23 @@ class Subset:
     """Some of a data set's bags. Points are copied only a block at a time, so the whole may exceed memory."""
 
     dataset: Dataset
-    index: NDArray[np.int64]
+    index: Integers
 
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, key: slice | NDArray[np.int64] | NDArray[np.bool_]) -> "Subset":
+    def __getitem__(self, key: slice | Integers | NDArray[np.bool_]) -> "Subset":
         return Subset(self.dataset, self.index[key])
 
     def __add__(self, other: "Subset") -> "Subset":
         return Subset(self.dataset, np.concatenate([self.index, other.index]))
 
     @cached_property
-    def targets(self) -> NDArray[np.float64]:
+    def targets(self) -> Floats:
         return self.dataset.targets[self.index]
 
     @cached_property
-    def sizes(self) -> NDArray[np.int64]:
+    def sizes(self) -> Integers:
         return np.diff(self.dataset.bags.host_offsets)[self.index]
 
     @property

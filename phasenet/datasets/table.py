@@ -14,6 +14,7 @@ from phasenet.options import Options, defaults
 from phasenet.schema import Schema
 from phasenet.tables import Columns, ReadOptions, Table, read_bag_values, read_table
 from phasenet.tables.formats import find_files
+from phasenet.tensors import Floats
 
 __all__ = ["load_table"]
 
@@ -36,7 +37,7 @@ class _Roles(Options):
     split: str | None = None
 
 
-def _read(roles: _Roles, reading: ReadOptions, classify: bool) -> tuple[Table, NDArray[np.float64], NDArray[np.str_]]:
+def _read(roles: _Roles, reading: ReadOptions, classify: bool) -> tuple[Table, Floats, NDArray[np.str_]]:
     """Return the points, and each bag's numeric targets and its texts: any class, group and part, in that order."""
     texts = [*(roles.target if classify else []), *filter(None, (roles.group, roles.split))]
     numbers = [] if classify else roles.target
@@ -49,7 +50,7 @@ def _read(roles: _Roles, reading: ReadOptions, classify: bool) -> tuple[Table, N
     )
 
 
-def _read_any_task(roles: _Roles, reading: ReadOptions) -> tuple[bool, Table, NDArray[np.float64], NDArray[np.str_]]:
+def _read_any_task(roles: _Roles, reading: ReadOptions) -> tuple[bool, Table, Floats, NDArray[np.str_]]:
     """Unless the task is set, labels are classes only if none is a number: one bad cell must not change the task."""
     if roles.task is not None or len(roles.target) > 1:
         if roles.task == "classification" and len(roles.target) > 1:

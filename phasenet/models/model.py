@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from phasenet.bags import Bags, BagsLike, all_finite, as_bags
+from phasenet.bags import Bags, BagsLike, as_bags
 from phasenet.errors import InputError
 from phasenet.models.core import Core
 from phasenet.models.intervals import COVERAGE, Calibration
@@ -19,10 +19,10 @@ from phasenet.models.robust import RobustNetwork
 from phasenet.models.scaling import InputScaler
 from phasenet.models.settings import NetworkSettings, RidgeSettings, RobustSettings, Settings, TwoLevelSettings
 from phasenet.schema import Schema, default_names
+from phasenet.tensors import Floats, all_finite
 
 __all__ = ["BagModel"]
 
-Floats = NDArray[np.float64]
 
 _CORES: dict[type[Settings], Any] = {
     RobustSettings: RobustNetwork,

@@ -35,10 +35,8 @@ class RidgeModel(Core):
         if isinstance(settings, TwoLevelSettings):
             self.outer = FourierLayer(self.layer.out_features, settings.outer_frequencies, learnable=False)
             self.register_buffer("outer_centre", torch.zeros(self.layer.out_features))
-        width = (self.outer or self.layer).out_features
-        self.register_buffer(
-            "weights", torch.zeros(1 + width, schema.num_outputs, dtype=torch.float64)
-        )  # the intercept is first
+        rows = 1 + (self.outer or self.layer).out_features  # the intercept is first
+        self.register_buffer("weights", torch.zeros(rows, schema.num_outputs, dtype=torch.float64))
 
     def first_input(self, bags: Bags) -> Bags:
         """Return what the first layer sees of the bags."""

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from phasenet.reports.figures import label, new_figure
 from phasenet.reports.summary import LABELS
-from phasenet.training.metrics import Floats
+from phasenet.tensors import Floats
 from phasenet.training.scoring import Assessment
 
 __all__ = [

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from phasenet.errors import InputError
 from phasenet.tables.sheet import ReadOptions
+from phasenet.tensors import Floats
 
 __all__ = ["Classes", "Names", "Numbers"]
 
@@ -42,7 +43,7 @@ class Numbers:
         self.marks: dict[str, str] = {}  # a cell that shows each decimal mark
         self.sure_of_comma = False
 
-    def read(self, cells: pa.Array, place: Place) -> NDArray[np.float64]:
+    def read(self, cells: pa.Array, place: Place) -> Floats:
         cells = _plain(cells)
         kind = cells.type
         if _is_text(cells):

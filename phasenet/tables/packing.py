@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from phasenet.bags import BLOCK_VALUES, Bags, offsets_of
+from phasenet.bags import Bags
 from phasenet.errors import InputError
 from phasenet.kernels.threads import run_tasks
+from phasenet.tensors import BLOCK_VALUES, Floats, Integers, offsets_of
 
 __all__ = ["MappedBags", "Packer"]
 
 MEMORY_BYTES = 2**27  # of points; more go to disk
-Integers = NDArray[np.int64]
 
 
 class MappedBags(Bags):
@@ -76,7 +76,7 @@ class Packer:
     def _bags(self) -> NDArray[np.int32]:
         return np.concatenate([bags.astype(np.int32).repeat(lengths) for _, bags, lengths in self.waiting])
 
-    def _points(self) -> NDArray[np.float64]:
+    def _points(self) -> Floats:
         """Turn the waiting columns into rows, a piece that fits the cache at a time."""
         starts = np.cumsum([0, *(lengths.sum() for _, _, lengths in self.waiting)])
         points, step = np.empty((starts[-1], self.width)), max(512, 2**15 // max(1, self.width))
@@ -99,7 +99,7 @@ class Packer:
             numbers.write(self._bags().data)
         self.waiting.clear()
 
-    def _blocks(self, folder: Path) -> Iterator[tuple[NDArray[np.float64], NDArray[np.int32]]]:
+    def _blocks(self, folder: Path) -> Iterator[tuple[Floats, NDArray[np.int32]]]:
         with (folder / "points").open("rb") as rows, (folder / "bags").open("rb") as numbers:
             while len(bags := np.fromfile(numbers, np.int32, max(1, BLOCK_VALUES // self.width))):
                 yield np.fromfile(rows, np.float64, len(bags) * self.width).reshape(-1, self.width), bags

@@ -20,6 +20,7 @@ from phasenet.tables.formats import bag_names, find_files, open_frame, open_shee
 from phasenet.tables.packing import Packer
 from phasenet.tables.sheet import Batch, ReadOptions, Sheet, has_columns
 from phasenet.tables.table import Columns, Table
+from phasenet.tensors import Floats
 
 __all__ = ["read_bag_values", "read_table"]
 
@@ -56,7 +57,7 @@ def read_table(source: Any, columns: Columns, options: ReadOptions) -> Table:
 
 def read_bag_values(
     source: Any, ids: list[str], columns: Columns, options: ReadOptions
-) -> tuple[NDArray[np.float64], NDArray[np.str_]]:
+) -> tuple[Floats, NDArray[np.str_]]:
     """Return the ``numbers`` and ``texts`` of some bags from a table with a row for each, and perhaps for others."""
     table = read_table(source, columns, replace(options, separator=None, header=True, part=None))
     rows = {name: row for row, name in enumerate(table.ids)}

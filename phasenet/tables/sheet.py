@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import ClassVar, Literal
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from phasenet.options import Options, defaults
+from phasenet.options import Options
 from phasenet.schema import normalise
+from phasenet.tensors import Integers
 
 __all__ = ["HEAD_ROWS", "Batch", "ReadOptions", "Sheet", "batch_rows", "find_header", "has_columns"]
 
@@ -20,6 +19,7 @@ HEAD_ROWS = 200  # how far down a header may be
 class ReadOptions(Options):
     """How a file is written: see ``configs/reading.yaml``."""
 
+    config: ClassVar[str] = "reading"
     separator: str | None
     decimal: Literal["point", "comma"] | None
     encoding: str
@@ -28,18 +28,13 @@ class ReadOptions(Options):
     missing: list[float]
     drop_missing: bool
 
-    @classmethod
-    def of(cls, **changes: Any) -> "ReadOptions":
-        """Return the default options with some of them changed."""
-        return cls.parse({**defaults("reading"), **changes})
-
 
 @dataclass(frozen=True)
 class Batch:
     """Some columns of some rows. ``rows`` numbers them from 1, as the file's own editor would."""
 
     columns: list[pa.Array]
-    rows: NDArray[np.int64]
+    rows: Integers
 
 
 @dataclass(frozen=True)

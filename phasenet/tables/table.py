@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasenet.bags import Bags
+from phasenet.tensors import Floats
 
 __all__ = ["Columns", "Table"]
 
@@ -47,6 +48,6 @@ class Table:
     ids: list[str]
     bag_column: str
     features: list[str]
-    numbers: NDArray[np.float64]
+    numbers: Floats
     texts: NDArray[np.str_]
     dropped: int

@@ -31,6 +31,5 @@ def cross_validate(
         others = hold_out(bags[~np.isin(bags.index, fold.index)], len(parts.validation) / len(bags), 0, split_seed)
         predictions.append(predict_subset(fit(settings, others, options, seed).model, fold))
     each = [float(errors(own, fold.targets, schema)) for own, fold in zip(predictions, held_out, strict=True)]
-    return scores(np.concatenate(predictions), np.concatenate([fold.targets for fold in held_out]), schema) | {
-        "folds": each
-    }
+    targets = np.concatenate([fold.targets for fold in held_out])
+    return {**scores(np.concatenate(predictions), targets, schema), "folds": each}

@@ -7,15 +7,15 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from numpy.typing import NDArray
 from torch import Tensor
 
-from phasenet.bags import BLOCK_VALUES, Bags
+from phasenet.bags import Bags
 from phasenet.datasets import Subset
 from phasenet.errors import InputError
 from phasenet.models import BagModel
 from phasenet.models.core import Network
 from phasenet.noise import training_levels, with_training_noise
+from phasenet.tensors import BLOCK_VALUES, Integers
 from phasenet.training.source import Source
 
 __all__ = ["BagData", "Batch", "Round", "balance"]
@@ -52,7 +52,7 @@ class Round:
             done += last - first
 
 
-def balance(sizes: NDArray[np.int64], processes: int) -> NDArray[np.int64]:
+def balance(sizes: Integers, processes: int) -> Integers:
     """Give each bag of ``(batches, batch size)`` to a process: the largest first, to the one with the fewest points."""
     owners, loads, batches = np.empty_like(sizes), np.zeros((len(sizes), processes), np.int64), np.arange(len(sizes))
     for bags in np.argsort(-sizes, 1, kind="stable").T:
@@ -121,7 +121,7 @@ class BagData(LightningDataModule):
     def transfer_batch_to_device(self, batch: object, device: torch.device, dataloader_idx: int) -> object:
         return batch  # it is there already
 
-    def _round(self, batches: NDArray[np.int64], rng: np.random.Generator) -> Round:
+    def _round(self, batches: Integers, rng: np.random.Generator) -> Round:
         sizes, own = self.train.subset.sizes, np.ones(batches.shape, bool)
         if self.processes > 1:
             owners = balance(sizes[batches], self.processes)

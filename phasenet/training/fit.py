@@ -12,7 +12,7 @@ from phasenet.errors import InputError
 from phasenet.models import BagModel, Settings
 from phasenet.models.ridge import RidgeModel
 from phasenet.models.robust import RobustNetwork
-from phasenet.training.metrics import Floats
+from phasenet.tensors import Floats
 from phasenet.training.options import TrainerOptions
 from phasenet.training.ridge import RidgeSearch
 from phasenet.training.robust import share_with_ridge, widen_for_noise

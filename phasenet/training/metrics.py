@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from phasenet.schema import Schema
+from phasenet.tensors import Floats
 
-__all__ = ["Floats", "error_name", "errors", "scores"]
+__all__ = ["error_name", "errors", "scores"]
 
-Floats = NDArray[np.float64]
 
 LEAST_PROBABILITY = 1e-15
 
@@ -24,9 +23,8 @@ def errors(predictions: Floats, targets: Floats, schema: Schema) -> Floats:
     """Return the score of :func:`error_name` over the last two axes of several sets of predictions."""
     if not schema.classes:
         return np.sqrt(((predictions - targets) ** 2).mean((-2, -1)))
-    return -np.log(predictions[..., np.arange(len(targets)), targets[:, 0].astype(int)].clip(LEAST_PROBABILITY)).mean(
-        -1
-    )
+    of_truth = predictions[..., np.arange(len(targets)), targets[:, 0].astype(int)]
+    return -np.log(of_truth.clip(LEAST_PROBABILITY)).mean(-1)
 
 
 def scores(predictions: Floats, targets: Floats, schema: Schema) -> dict[str, Any]:
@@ -43,10 +41,8 @@ def scores(predictions: Floats, targets: Floats, schema: Schema) -> dict[str, An
 def _regression(predicted: torch.Tensor, true: torch.Tensor) -> dict[str, Any]:
     from torchmetrics import functional
 
-    mse, mae = (
-        functional.mean_squared_error(predicted, true).item(),
-        functional.mean_absolute_error(predicted, true).item(),
-    )
+    mse = functional.mean_squared_error(predicted, true).item()
+    mae = functional.mean_absolute_error(predicted, true).item()
     # torchmetrics takes a sum of squares below 1e-4 for zero, and loses digits to a large mean: standardise first.
     centre, spread = true.mean(0), true.std(0, correction=0)
     r2 = functional.r2_score((predicted - centre) / spread, (true - centre) / spread).item() if spread.all() else None

@@ -35,9 +35,8 @@ def _silence_lightning() -> None:
     for logger in _LOGGERS:
         logger.setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module=r"lightning\..*")
-    warnings.filterwarnings(
-        "ignore", message="`broadcast_buffers` is deprecated"
-    )  # torch 2.11 has no other name for it
+    # torch 2.11 has no other name for it.
+    warnings.filterwarnings("ignore", message="`broadcast_buffers` is deprecated")
 
 
 class _QuietDDP(DDPStrategy):

@@ -2,13 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 
 from phasenet.devices import Accelerator, choose_device
 from phasenet.errors import InputError
-from phasenet.options import Count, Options, defaults
+from phasenet.options import Count, Options
 
 __all__ = ["TrainerOptions"]
 
@@ -18,17 +18,13 @@ class TrainerOptions(Options):
     """See ``configs/trainer/default.yaml``."""
 
     section: ClassVar[str] = "trainer."
+    config: ClassVar[str] = "trainer/default"
     accelerator: Accelerator
     devices: Count | None
     num_nodes: Count
     max_epochs: Count
     patience: Count
     enable_progress_bar: bool
-
-    @classmethod
-    def of(cls, **changes: Any) -> "TrainerOptions":
-        """Return the default options with some of them changed."""
-        return cls.parse({**defaults("trainer/default"), **changes})
 
     @property
     def local_processes(self) -> int:

@@ -35,9 +35,8 @@ def ridge_path(sums: Tensor, outputs: int, penalties: Tensor) -> tuple[Tensor, T
     damped = values.clamp_(min=0) + penalties[:, None]
     shrunk = vectors.T @ centred[:-outputs, -outputs:] / damped[..., None]
     weights = torch.einsum("pq,lqt->lpt", vectors, shrunk)
-    return torch.cat([(means[-outputs:] - means[:-outputs] @ weights)[:, None], weights], 1), 1 + (values / damped).sum(
-        1
-    )
+    intercepts = means[-outputs:] - means[:-outputs] @ weights
+    return torch.cat([intercepts[:, None], weights], 1), 1 + (values / damped).sum(1)
 
 
 def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
@@ -69,13 +68,11 @@ class RidgeSearch:
             for chosen, candidate, (fitting, held_out) in self._candidates(bandwidth * median):
                 solutions, freedom = ridge_path(fitting, self.outputs, self.penalties)
                 errors = _squared_errors(held_out, solutions)
-                if (
-                    train.dataset.groups is None
-                ):  # independent training bags have a say too, by generalised cross-validation
+                if train.dataset.groups is None:
+                    # Independent training bags have a say too, by generalised cross-validation. That fails near a
+                    # perfect fit.
                     unseen = _squared_errors(fitting, solutions) / (1 - freedom / len(train)).clamp(min=1e-9) ** 2
-                    errors = (
-                        errors + unseen.clamp(max=1e6) + 1e6 * (freedom > 0.9 * len(train))
-                    )  # it fails near a perfect fit
+                    errors = errors + unseen.clamp(max=1e6) + 1e6 * (freedom > 0.9 * len(train))
                 # Near ties go to the smaller weights: huge ones blow up on bags beyond the training range.
                 error, best = (errors * (1 + solutions[:, 1:].square().sum((1, 2))) ** 0.001).min(0)
                 if error < least:

@@ -2,14 +2,13 @@
 
 from functools import cached_property
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from phasenet.bags import BLOCK_BAGS, BLOCK_VALUES, Bags, runs
+from phasenet.bags import BLOCK_BAGS, Bags
 from phasenet.datasets import Subset
 from phasenet.models import BagModel
+from phasenet.tensors import BLOCK_VALUES, Integers, runs
 
 __all__ = ["Source"]
 
@@ -42,7 +41,7 @@ class Source:
         """All the targets, as the core should give them."""
         return self.model.encode(self.subset.targets)
 
-    def take(self, chosen: NDArray[np.int64] | slice) -> tuple[Bags, Tensor]:
+    def take(self, chosen: Integers | slice) -> tuple[Bags, Tensor]:
         """Return some of the bags, and their standardised targets."""
         bags = self.model.scaler(self.subset[chosen].gather()) if self._resident is None else self._resident[chosen]
         return bags, self.targets[chosen if isinstance(chosen, slice) else torch.from_numpy(chosen)]

@@ -12,11 +12,12 @@ from phasenet.characteristic import ecf
 from phasenet.errors import InputError
 from phasenet.moments import robust_moments
 from phasenet.options import Fraction, checked
+from phasenet.tensors import Floats
 from phasenet.twosample.dealing import MIN_UNITS, Groups
 from phasenet.twosample.dependence import serial_dependence
 from phasenet.twosample.flips import Contrast, Study, asymmetry, difference
 from phasenet.twosample.resampling import TestResult, result
-from phasenet.twosample.samples import Floats, Rng, Sample, Samples, check_samples, take_rows
+from phasenet.twosample.samples import Rng, Sample, Samples, check_samples, take_rows
 from phasenet.twosample.spectra import COLUMN_FREQUENCIES
 
 __all__ = ["ColumnResult", "Comparison", "Profile", "compare"]

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.errors import InputError
 from phasenet.options import Count, checked
-from phasenet.twosample.samples import Floats, Samples, take_rows
+from phasenet.tensors import Floats, Integers
+from phasenet.twosample.samples import Samples, take_rows
 
 __all__ = ["MIN_UNITS", "Deal", "Groups", "Hand", "deal"]
 
 Groups = tuple[ArrayLike, ArrayLike]
-Integers = NDArray[np.int64]
 
 MIN_UNITS = 6  # with fewer cells, no pattern of signs is rare enough for p < 0.05
 PAIRS, MOST_CELLS = 100, 512
@@ -86,9 +86,8 @@ def _at_random(total: int, used: int, cells: int, rng: np.random.Generator) -> C
 
 def _pilot(x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Floats, Floats]:
     count = min(PILOT_ROWS, len(x), len(y))
-    return take_rows(x, rng.choice(len(x), count, replace=False)), take_rows(
-        y, rng.choice(len(y), count, replace=False)
-    )
+    first, second = (take_rows(own, rng.choice(len(own), count, replace=False)) for own in (x, y))
+    return first, second
 
 
 def _deal_rows(samples: Samples, rng: np.random.Generator) -> Deal:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import special, stats
 from torch import Tensor
 
-from phasenet.twosample.samples import Floats, take_rows
+from phasenet.tensors import Floats
+from phasenet.twosample.samples import take_rows
 
 __all__ = ["Dependence", "serial_dependence"]
 
@@ -49,9 +50,8 @@ def _autocorrelations(window: Floats) -> Floats:
     residuals = ranks - np.outer(position, position @ ranks / (position @ position))
     products = np.fft.irfft(np.abs(np.fft.rfft(residuals, 2 * length, 0)) ** 2, axis=0)[: length // 2]
     usable = (products[0] > 1e-6) & ~_one_way(np.diff(window, axis=0), 1)
-    return np.where(
-        usable, products / np.where(usable, products[0], 1) + 2 / length, 0
-    )  # detrending takes 2 / length off
+    bias = -2 / length  # from detrending
+    return np.where(usable, products / np.where(usable, products[0], 1) - bias, 0)
 
 
 def serial_dependence(sample: Tensor) -> Dependence | None:
@@ -62,16 +62,14 @@ def serial_dependence(sample: Tensor) -> Dependence | None:
     length = min(LONGEST, len(sample) // count)
     starts = np.linspace(0, len(sample) - length, count).astype(np.int64)
     windows = [take_rows(sample, start + np.arange(length)) for start in starts]
-    each = np.stack([_autocorrelations(window) for window in windows]) * ~_sort_keys(
-        np.concatenate(np.diff(windows, axis=1))
-    )
+    keys = _sort_keys(np.concatenate(np.diff(windows, axis=1)))
+    each = np.stack([_autocorrelations(window) for window in windows]) * ~keys
     # Trimming passes over the few windows in which sorted rows jump from one class to the next.
     by_lag = stats.trim_mean(each, 0.2, axis=0)
     column = int(by_lag[1].argmax())
     threshold = -special.ndtri(FALSE_ALARMS / sample.shape[1]) * 1.07 / (count * length) ** 0.5
     if by_lag[1, column] < max(HARMLESS, threshold):
         return None
-    memory = (
-        np.minimum.accumulate(by_lag[1:] > by_lag[1, column] / 10, 0).sum(0).max()
-    )  # lags until it falls to a tenth
+    # The number of lags until the autocorrelation falls to a tenth.
+    memory = np.minimum.accumulate(by_lag[1:] > by_lag[1, column] / 10, 0).sum(0).max()
     return Dependence(column, min(1, float(by_lag[1, column])), 10 * int(memory))

@@ -12,7 +12,8 @@ from phasenet.frequencies import gaussian_frequencies, median_bandwidth
 from phasenet.layers import phase
 from phasenet.moments import robust_moments
 from phasenet.options import Count, Positive, checked
-from phasenet.twosample.samples import Floats, Rng, Sample, check_samples
+from phasenet.tensors import Floats
+from phasenet.twosample.samples import Rng, Sample, check_samples
 
 __all__ = ["Units", "mmd", "paired_mmd", "pairwise_distances", "phase_discrepancy", "unit_frequencies"]
 
@@ -87,8 +88,7 @@ def pairwise_distances(
             in time that grows with the square of the number of points.
         rng: A seed or a NumPy generator.
     """
-    bags, metric = as_bags(bags), checked("metric", metric, Metric)
-    bags = bags.with_points(bags.points.detach())
+    bags, metric = as_bags(bags).detach(), checked("metric", metric, Metric)
     units = Units(sample_points(bags, np.arange(len(bags))), bandwidth, bags.device)
     if metric == "mmd" and num_frequencies is None:
         distances = _exact_mmd(bags, units)

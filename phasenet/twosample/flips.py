@@ -40,9 +40,8 @@ def _quadratics(contrasts: Tensor, signs: Tensor, ridges: list[float]) -> Tensor
     values, vectors = torch.linalg.eigh(contrasts.mT @ contrasts)
     floor = values.mean(1)[:, None, None] * values.new_tensor(ridges) + ROUNDING * contrasts.shape[1]
     sums = signs @ (contrasts @ vectors).transpose(0, 1).flatten(1)
-    return (sums.square_().unflatten(1, values.shape).transpose(0, 1) @ (1 / (values[..., None] + floor))).transpose(
-        0, 1
-    )
+    squares = sums.square_().unflatten(1, values.shape).transpose(0, 1)
+    return (squares @ (1 / (values[..., None] + floor))).transpose(0, 1)
 
 
 def _standardised(values: Tensor) -> Tensor:

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from phasenet.bags import BLOCK_VALUES, all_finite, as_floats
 from phasenet.errors import InputError
 from phasenet.schema import column_names, find_column
+from phasenet.tensors import BLOCK_VALUES, Floats, Integers, all_finite, as_floats
 
-__all__ = ["Floats", "Rng", "Sample", "Samples", "check_samples", "take_rows"]
+__all__ = ["Rng", "Sample", "Samples", "check_samples", "take_rows"]
 
 Sample = Tensor | ArrayLike
 Rng = int | np.random.Generator | None
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Samples:
         return max(1, BLOCK_VALUES // (4 * len(self.names)))
 
 
-def take_rows(sample: Tensor, rows: NDArray[np.int64]) -> Floats:
+def take_rows(sample: Tensor, rows: Integers) -> Floats:
     """Copy some rows to main memory, as float64."""
     return sample.index_select(0, torch.from_numpy(rows).to(sample.device)).cpu().double().numpy()
 

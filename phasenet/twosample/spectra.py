@@ -8,8 +8,9 @@ from torch import Tensor
 
 from phasenet.bags import Bags
 from phasenet.characteristic import ecf
+from phasenet.tensors import Floats
 from phasenet.twosample.dealing import Deal, Hand
-from phasenet.twosample.samples import Floats, Samples
+from phasenet.twosample.samples import Samples
 
 __all__ = ["COLUMN_FREQUENCIES", "Spectra", "cell_spectra"]
 

@@ -16,8 +16,8 @@ from phasenet.datasets import load_split
 from phasenet.models import model_settings
 from phasenet.tables import Columns, ReadOptions, read_table, write_table
 from phasenet.training.fit import fit
+from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
 from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import NoiseOptions, noisy_outputs
 
 DATA = {"aerosol_sim": {"num_bags": 10_000, "bag_size": 200}, "dark_matter": {"num_clusters": 7000}}
 

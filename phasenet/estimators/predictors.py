@@ -1,43 +1,34 @@
-"""scikit-learn estimators. ``X`` is a list of ``(n_i, d)`` arrays, a ``(B, n, d)`` array, or ``Bags``."""
+"""The regressor and the classifier."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import (
-    BaseEstimator,
     ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
     RegressorMixin,
-    TransformerMixin,
 )
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from phasenet import run_folder
-from phasenet.bags import Bags, BagsLike, as_bags, as_floats, sample_points
+from phasenet.bags import BagsLike, as_bags
 from phasenet.datasets import Dataset
 from phasenet.datasets.splits import Share, hold_out
-from phasenet.devices import choose_device
 from phasenet.errors import InputError
-from phasenet.frequencies import median_bandwidth
-from phasenet.layers import FourierLayer, PhaseLayer
+from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
 from phasenet.models import BagModel, model_settings, save
 from phasenet.models.intervals import COVERAGE
-from phasenet.models.scaling import InputScaler
-from phasenet.options import Count, Fraction, Positive, Seed, checked
-from phasenet.schema import Schema, column_names, default_names
+from phasenet.options import Fraction, checked
+from phasenet.schema import Schema, default_names
+from phasenet.tensors import Floats, Integers, as_floats
 from phasenet.training.fit import fit
 from phasenet.training.options import TrainerOptions
 
-__all__ = ["BagClassifier", "BagRegressor", "FourierFeatures", "PhaseFeatures"]
+__all__ = ["BagClassifier", "BagRegressor"]
 
 _T = TypeVar("_T")
-RandomState = int | np.random.RandomState | None
 
 
 def _with_arguments(estimator: type[_T]) -> type[_T]:
@@ -46,21 +37,11 @@ def _with_arguments(estimator: type[_T]) -> type[_T]:
     return estimator
 
 
-def _seed(random_state: RandomState) -> int:
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31))
-    return checked("random_state", random_state, Seed)
-
-
 def _set(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _frame_names(X: BagsLike) -> list[str] | None:
-    return None if isinstance(X, Bags) else column_names(next(iter(X), None))
-
-
-def _labels(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _labels(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], Integers]:
     """Return the distinct values of a label for each bag, and each bag's position among them."""
     cells = np.asarray(values, object).ravel()
     if np.shape(values) not in ((count,), (count, 1)):
@@ -71,24 +52,7 @@ def _labels(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], NDA
     return np.unique(np.array(cells.tolist()), return_inverse=True)
 
 
-def _detached(X: BagsLike, names: Sequence[str] | None = None) -> Bags:
-    bags = as_bags(X, names)
-    return bags.with_points(bags.points.detach())
-
-
-class _OnBags(BaseEstimator):
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
-
-    def _on_device(self, module: Any) -> Any:
-        """Fitted modules are kept in main memory, so that a pickle loads on any machine."""
-        device = choose_device(self.accelerator)
-        return module if device.type == "cpu" else copy.deepcopy(module).to(device)
-
-
-class _BagEstimator(_OnBags):
+class _BagEstimator(OnBags):
     """Fits any of the models of ``python -m phasenet.train``.
 
     A setting left at ``None`` takes the model's default.
@@ -147,8 +111,8 @@ class _BagEstimator(_OnBags):
         self.verbose = verbose
         self.log_dir = log_dir
 
-    def _fit(self, X: BagsLike, labels: NDArray[np.float64], classes: list[str], groups: ArrayLike | None) -> Self:
-        bags = _detached(X)
+    def _fit(self, X: BagsLike, labels: Floats, classes: list[str], groups: ArrayLike | None) -> Self:
+        bags = as_bags(X).detach()
         if labels.ndim not in (1, 2) or len(labels) != len(bags) or not labels.size:
             raise InputError(
                 f"y must have a label or a row for each of the {len(bags)} bags, but has shape {labels.shape}"
@@ -156,27 +120,16 @@ class _BagEstimator(_OnBags):
         if not np.isfinite(labels).all():
             raise InputError(f"the label of bag {np.argwhere(~np.isfinite(labels))[0, 0]} is not finite")
         changes = _set(noise=self.noise, num_frequencies=self.num_frequencies)
-        settings, seed = model_settings(self.model, **{**(self.settings or {}), **changes}), _seed(self.random_state)
+        settings, seed = model_settings(self.model, **{**(self.settings or {}), **changes}), seed_of(self.random_state)
         limits = _set(max_epochs=self.max_epochs, patience=self.patience)
         options = TrainerOptions.of(accelerator=self.accelerator, enable_progress_bar=bool(self.verbose), **limits)
-        schema = self._schema(
-            bags.num_features,
-            _frame_names(X),
-            ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])],
-            classes,
-        )
-        dataset = Dataset(
-            "arrays",
-            schema,
-            bags,
-            labels.reshape(len(bags), -1),
-            [],
-            None if groups is None else _labels(groups, "groups", len(bags))[1],
-        )
+        targets = ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])]
+        schema = self._schema(bags.num_features, frame_names(X), targets, classes)
+        numbers = None if groups is None else _labels(groups, "groups", len(bags))[1]
+        dataset = Dataset("arrays", schema, bags, labels.reshape(len(bags), -1), [], numbers)
         validation = checked("validation_fraction", self.validation_fraction, Fraction)
-        parts = hold_out(
-            dataset.everything(), validation, checked("calibration_fraction", self.calibration_fraction, Share), seed
-        )
+        calibration = checked("calibration_fraction", self.calibration_fraction, Share)
+        parts = hold_out(dataset.everything(), validation, calibration, seed)
         folder = None if self.log_dir is None else Path(self.log_dir)
         if folder is not None:
             run_folder.set_aside(folder)
@@ -220,13 +173,11 @@ class BagRegressor(RegressorMixin, _BagEstimator):
         self._label_shape = labels.shape[1:]
         return self._fit(X, labels, [], groups)
 
-    def predict(self, X: BagsLike) -> NDArray[np.float64]:
+    def predict(self, X: BagsLike) -> Floats:
         """Predict each bag's label, in the shape that ``y`` had."""
         return self._fitted().predict(X).reshape(-1, *self._label_shape)
 
-    def predict_interval(
-        self, X: BagsLike, coverage: float = COVERAGE
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def predict_interval(self, X: BagsLike, coverage: float = COVERAGE) -> tuple[Floats, Floats]:
         """Return lower and upper bounds that hold the label of that share of bags like the training bags."""
         lower, upper = self._fitted().predict_interval(X, coverage)
         return lower.reshape(-1, *self._label_shape), upper.reshape(-1, *self._label_shape)
@@ -247,7 +198,7 @@ class BagClassifier(ClassifierMixin, _BagEstimator):
             raise InputError("y holds continuous values, not classes: use BagRegressor")
         return self._fit(X, numbers.astype(float), [str(name) for name in self.classes_], groups)
 
-    def predict_proba(self, X: BagsLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: BagsLike) -> Floats:
         """Return each bag's probability of each class."""
         return self._fitted().predict_proba(X)
 
@@ -255,67 +206,3 @@ class BagClassifier(ClassifierMixin, _BagEstimator):
         """Return each bag's likeliest class."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
-
-
-class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnBags):
-    """Turns each bag into the 2m outputs of a :class:`~phasenet.FourierLayer` with fixed random frequencies.
-
-    Args:
-        num_frequencies: m.
-        bandwidth: The Gaussian kernel's σ, after any standardising, or ``"median"`` for the median heuristic.
-        standardize: Scale each feature to unit variance first. Features are always centred, which keeps float32
-            accurate and changes no inner product.
-        accelerator: ``"auto"`` takes a GPU if there is one; or ``"cpu"`` or ``"cuda"``.
-        random_state: Fixes the frequencies.
-
-    Attributes:
-        bandwidth_: The σ that was used.
-    """
-
-    _layer: ClassVar[type[FourierLayer]] = FourierLayer
-
-    def __init__(
-        self,
-        num_frequencies: int = 128,
-        *,
-        bandwidth: float | Literal["median"] = "median",
-        standardize: bool = True,
-        accelerator: str = "auto",
-        random_state: RandomState = None,
-    ) -> None:
-        self.num_frequencies = num_frequencies
-        self.bandwidth = bandwidth
-        self.standardize = standardize
-        self.accelerator = accelerator
-        self.random_state = random_state
-
-    def fit(self, X: BagsLike, y: object = None) -> Self:
-        """Learn the scaling and draw the frequencies."""
-        bags, count = _detached(X), checked("num_frequencies", self.num_frequencies, Count)
-        points, scaler = sample_points(bags, np.arange(len(bags))), InputScaler([False] * bags.num_features)
-        scaler.fit(points, scale=self.standardize)
-        bandwidth = median_bandwidth(scaler.standardise(points)) if self.bandwidth == "median" else self.bandwidth
-        self._names = _frame_names(X)
-        self.bandwidth_ = checked("bandwidth", bandwidth, Positive)
-        generator = torch.Generator().manual_seed(_seed(self.random_state))
-        layer = self._layer(bags.num_features, count, self.bandwidth_, learnable=False, generator=generator)
-        self.network_, self.n_features_in_, self._n_features_out = (
-            torch.nn.Sequential(scaler, layer),
-            bags.num_features,
-            2 * count,
-        )
-        return self
-
-    def transform(self, X: BagsLike) -> NDArray[np.float64]:
-        """Return features of shape ``(B, 2m)``."""
-        check_is_fitted(self)
-        bags, network = _detached(X, self._names), self._on_device(self.network_)
-        if bags.num_features != self.n_features_in_:
-            raise InputError(f"the bags have {bags.num_features} features, but those in fit had {self.n_features_in_}")
-        return np.concatenate([network(block).numpy(force=True) for block in bags.blocks()], dtype=np.float64)
-
-
-class PhaseFeatures(FourierFeatures):
-    """Turns each bag into the 2m outputs of a :class:`~phasenet.PhaseLayer`. See :class:`FourierFeatures`."""
-
-    _layer = PhaseLayer

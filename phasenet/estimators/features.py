@@ -1,0 +1,83 @@
+"""Transformers from bags to fixed random features."""
+
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from sklearn.base import (
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from phasenet.bags import BagsLike, as_bags, sample_points
+from phasenet.errors import InputError
+from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
+from phasenet.frequencies import median_bandwidth
+from phasenet.layers import FourierLayer, PhaseLayer
+from phasenet.models.scaling import InputScaler
+from phasenet.options import Count, Positive, checked
+from phasenet.tensors import Floats
+
+__all__ = ["FourierFeatures", "PhaseFeatures"]
+
+
+class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnBags):
+    """Turns each bag into the 2m outputs of a :class:`~phasenet.FourierLayer` with fixed random frequencies.
+
+    Args:
+        num_frequencies: m.
+        bandwidth: The Gaussian kernel's σ, after any standardising, or ``"median"`` for the median heuristic.
+        standardize: Scale each feature to unit variance first. Features are always centred, which keeps float32
+            accurate and changes no inner product.
+        accelerator: ``"auto"`` takes a GPU if there is one; or ``"cpu"`` or ``"cuda"``.
+        random_state: Fixes the frequencies.
+
+    Attributes:
+        bandwidth_: The σ that was used.
+    """
+
+    _layer: ClassVar[type[FourierLayer]] = FourierLayer
+
+    def __init__(
+        self,
+        num_frequencies: int = 128,
+        *,
+        bandwidth: float | Literal["median"] = "median",
+        standardize: bool = True,
+        accelerator: str = "auto",
+        random_state: RandomState = None,
+    ) -> None:
+        self.num_frequencies = num_frequencies
+        self.bandwidth = bandwidth
+        self.standardize = standardize
+        self.accelerator = accelerator
+        self.random_state = random_state
+
+    def fit(self, X: BagsLike, y: object = None) -> Self:
+        """Learn the scaling and draw the frequencies."""
+        bags, count = as_bags(X).detach(), checked("num_frequencies", self.num_frequencies, Count)
+        points, scaler = sample_points(bags, np.arange(len(bags))), InputScaler([False] * bags.num_features)
+        scaler.fit(points, scale=self.standardize)
+        bandwidth = median_bandwidth(scaler.standardise(points)) if self.bandwidth == "median" else self.bandwidth
+        self._names = frame_names(X)
+        self.bandwidth_ = checked("bandwidth", bandwidth, Positive)
+        generator = torch.Generator().manual_seed(seed_of(self.random_state))
+        layer = self._layer(bags.num_features, count, self.bandwidth_, learnable=False, generator=generator)
+        self.network_ = torch.nn.Sequential(scaler, layer)
+        self.n_features_in_, self._n_features_out = bags.num_features, 2 * count
+        return self
+
+    def transform(self, X: BagsLike) -> Floats:
+        """Return features of shape ``(B, 2m)``."""
+        check_is_fitted(self)
+        bags, network = as_bags(X, self._names).detach(), self._on_device(self.network_)
+        if bags.num_features != self.n_features_in_:
+            raise InputError(f"the bags have {bags.num_features} features, but those in fit had {self.n_features_in_}")
+        return np.concatenate([network(block).numpy(force=True) for block in bags.blocks()], dtype=np.float64)
+
+
+class PhaseFeatures(FourierFeatures):
+    """Turns each bag into the 2m outputs of a :class:`~phasenet.PhaseLayer`. See :class:`FourierFeatures`."""
+
+    _layer = PhaseLayer

@@ -1,0 +1,69 @@
+"""Running a model on noisy copies of its test bags."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phasenet.bags import Bags
+from phasenet.datasets import Subset
+from phasenet.models import BagModel
+from phasenet.moments import robust_moments
+from phasenet.noise import Family, bag_noise
+from phasenet.options import Count, NonNegative, Options
+from phasenet.schema import Schema
+
+__all__ = ["NoiseOptions", "noisy_outputs"]
+
+
+@dataclass(frozen=True)
+class NoiseOptions(Options):
+    """See ``configs/noise/gaussian.yaml``."""
+
+    section: ClassVar[str] = "noise."
+    config: ClassVar[str] = "noise/gaussian"
+    family: Family
+    levels: list[NonNegative]
+    repeats: Count
+    features: list[str] | None
+    protocol: Literal["paper", "physical"]
+
+    def mask(self, schema: Schema) -> list[bool]:
+        """Return, for each feature, whether it gets noise."""
+        return schema.mask(schema.features if self.features is None else self.features, "noise.features")
+
+
+def _noise_variance(model: BagModel, test: Subset, options: NoiseOptions) -> Tensor:
+    """Return each feature's variance at level 1: that of all the data set's points, or 0 if it gets no noise."""
+    everything, mask = test.dataset.everything(), np.array(options.mask(model.schema))
+    points = everything.sample_points().to(model.device, torch.float64)
+    if options.protocol == "paper":
+        points = model.scaler.fold(points)
+    else:
+        bags = everything.sample_bags()
+        mask &= (bags.points != bags.per_point(bags.points[bags.offsets[:-1]])).any(0).numpy(force=True)
+    return torch.from_numpy(robust_moments(points.numpy(force=True))[1] ** 2 * mask).to(model.device)
+
+
+def noisy_outputs(model: BagModel, test: Subset, options: NoiseOptions, seed: int) -> Tensor:
+    """Return the core's outputs for noisy copies of the bags, with leading shape ``(levels, repeats, B)``.
+
+    The levels of one repeat scale the same draw, so that curves are smooth and do not depend on the other levels.
+    """
+    generator = torch.Generator(model.device).manual_seed(seed)
+    variance, gain = _noise_variance(model, test, options), model.scaler.gain
+
+    def run_block(block: Bags) -> Tensor:
+        # The paper's noise goes on the features as the model sees them, and physical noise on the raw ones.
+        paper = options.protocol == "paper"
+        base = model.scaler(block) if paper else block.to(model.device, torch.float64)
+        repeats = []
+        for _ in range(options.repeats):
+            noise = bag_noise(base, (variance * gain**2).float() if paper else variance, options.family, generator)
+            copies = (base.with_points(base.points.add(noise, alpha=level**0.5)) for level in options.levels)
+            repeats.append(model.run(copies if paper else map(model.scaler, copies)).unflatten(0, (-1, len(block))))
+        return torch.stack(repeats, 1)
+
+    return torch.cat([run_block(block) for block in test.blocks()], 2)
