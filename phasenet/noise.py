@@ -35,9 +35,13 @@ def unit_noise(
     Student's t has 5 degrees of freedom. Cauchy noise has no variance, and takes the Gaussian's interquartile range.
     Uniform noise is symmetric but not positive definite, so it can flip a phase.
     """
-    if checked("the noise family", family, Family) == "gaussian":
+    if checked("the noise family", family, Family) != "gaussian":
+        return _FROM_UNIFORM[family](lambda: 1 - torch.rand(shape, generator=generator, device=device))
+    if device is not None and device.type != "cpu":
         return torch.randn(shape, generator=generator, device=device)
-    return _FROM_UNIFORM[family](lambda: 1 - torch.rand(shape, generator=generator, device=device))
+    from phasenet.kernels.normal import standard_normal
+
+    return standard_normal(math.prod(shape), int(torch.randint(2**63 - 1, (), generator=generator))).view(shape)
 
 
 def bag_noise(
@@ -49,7 +53,12 @@ def bag_noise(
     """
     shares = torch.rand(len(bags), bags.num_features, generator=generator, device=bags.device)
     noise = unit_noise(family, bags.points.shape, generator, bags.device)
-    return bags.per_point((shares * variance).sqrt()).mul_(noise)
+    deviations = (shares * variance).sqrt()
+    if not noise.is_cpu:
+        return noise.mul_(bags.per_point(deviations))
+    from phasenet.kernels.points import scale_bags
+
+    return scale_bags(noise, bags.offsets, deviations)
 
 
 def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:

@@ -34,9 +34,9 @@ from phasenet.datasets import Split, load_dataset, load_split
 from phasenet.estimators import BagClassifier
 from phasenet.files import write_json
 from phasenet.models import MODELS, model_settings
-from phasenet.models.scaling import InputScaler
 from phasenet.noise import bag_noise, training_levels, with_training_noise
 from phasenet.reports.figures import label, new_figure
+from phasenet.scaling import Scaler
 from phasenet.training.fit import fit
 from phasenet.training.noise_sweep import NoiseOptions
 from phasenet.training.options import TrainerOptions
@@ -134,7 +134,7 @@ OURS = {name: (name, {}) for name in MODELS} | {
 
 
 def regression(split: Split, name: str) -> dict:
-    scaler, found = InputScaler(split.train.dataset.schema.mask(split.train.dataset.schema.absolute, "")), {}
+    scaler, found = Scaler(split.train.dataset.schema.mask(split.train.dataset.schema.absolute, "")), {}
     scaler.fit(split.train.sample_points())
     start = time.perf_counter()
     if name in PEERS:

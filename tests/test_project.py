@@ -20,7 +20,7 @@ BRIEF = {"train": ["trainer.max_epochs=1", "noise.repeats=1"], "evaluate": ["noi
 LAYERS = [
     "bags tensors schema options devices files errors",
     "characteristic kernels",
-    "layers frequencies noise moments tables",
+    "layers frequencies noise moments scaling tables",
     "models twosample datasets",
     "training",
     "reports",

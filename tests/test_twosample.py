@@ -1,5 +1,6 @@
 import itertools
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from phasenet.twosample import (
     pairwise_distances,
     phase_discrepancy,
     phase_test,
+    phd,
     phd_test,
     sme_test,
 )
@@ -74,6 +76,20 @@ def test_level_on_sorted_rows(rng, test, rows, d, noise):
         return test(x[x[:, 0].argsort()], y[y[:, 0].argsort()], n_resamples=99, rng=rng)
 
     assert_level(run, 100 if test in (me_test, sme_test) else 200)
+
+
+def test_phd_test_on_cells_keeps_its_statistic_level_and_power(rng, monkeypatch):
+    x, y = chi2(rng, 203), chi2(rng, 311, k=1)
+    by_rows = phd_test(x, y, rng=0)
+    monkeypatch.setattr(phd, "MOST_CELLS", 64)
+    monkeypatch.setattr(phd, "FEWEST_CELLS", 8)
+    by_cells = phd_test(x, y, rng=0)
+    assert by_cells.statistic == pytest.approx(by_rows.statistic, rel=1e-4) and by_cells.pvalue == 0.001
+    sorted_rows = partial(np.sort, axis=0)
+    assert_level(
+        lambda: phd_test(sorted_rows(chi2(rng, 203, d=1)), sorted_rows(chi2(rng, 311, d=1)), n_resamples=99, rng=rng),
+        200,
+    )
 
 
 def test_level_when_sorted_rows_are_dealt_as_they_stream_by(rng, monkeypatch):

@@ -15,8 +15,8 @@ from phasenet.errors import InputError
 from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
 from phasenet.frequencies import median_bandwidth
 from phasenet.layers import FourierLayer, PhaseLayer
-from phasenet.models.scaling import InputScaler
 from phasenet.options import Count, Positive, checked
+from phasenet.scaling import Scaler
 from phasenet.tensors import Floats
 
 __all__ = ["FourierFeatures", "PhaseFeatures"]
@@ -57,7 +57,7 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnBags)
     def fit(self, X: BagsLike, y: object = None) -> Self:
         """Learn the scaling and draw the frequencies."""
         bags, count = as_bags(X).detach(), checked("num_frequencies", self.num_frequencies, Count)
-        points, scaler = sample_points(bags, np.arange(len(bags))), InputScaler([False] * bags.num_features)
+        points, scaler = sample_points(bags, np.arange(len(bags))), Scaler([False] * bags.num_features)
         scaler.fit(points, scale=self.standardize)
         bandwidth = median_bandwidth(scaler.standardise(points)) if self.bandwidth == "median" else self.bandwidth
         self._names = frame_names(X)

@@ -5,42 +5,20 @@ Sums are float32 within a tile and float64 across tiles. No result depends on th
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from numba import njit
-from numpy.typing import NDArray
 from torch import Tensor
 
 from phasenet.kernels.chunks import chunk_length
-from phasenet.kernels.simd import WIDTH, add_to, load, load_pairs, rint, store, zero
+from phasenet.kernels.jit import Array, kernel
+from phasenet.kernels.simd import WIDTH, add_to, cos_sin, load, load_pairs, store, zero
 from phasenet.kernels.threads import run_tasks
 
 __all__ = ["backward", "forward"]
 
 ROWS = 64
-Array = NDArray[Any]
-
-
-def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    try:  # Numba caches beside the source or, if that is read-only, in the user's cache folder
-        return njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:  # neither can be written
-        return njit(function, nogil=True, error_model="numpy")
-
-
-@njit(forceinline=True)
-def _cos_sin(turns: Any) -> tuple[Any, Any]:
-    """Return cos and sin of 2π turns by minimax polynomials on half a turn either way, to about 1e-6."""
-    r = turns - rint(turns)
-    q = r * r
-    cos = 1.0 + q * (-19.7390496 + q * (64.9302791 + q * (-85.2868525 + q * (58.8525493 + q * -21.1626016))))
-    sin = r * (
-        6.28318282 + q * (-41.3414214 + q * (81.5961839 + q * (-76.5801006 + q * (41.2053954 + q * -12.2712631))))
-    )
-    return cos, sin
 
 
 @njit(forceinline=True)
@@ -70,7 +48,7 @@ def _product(a: Array, at: int, down: int, across: int, rows: int, depth: int, b
         store(out, (i + 3) * WIDTH, s3)
 
 
-@_kernel
+@kernel
 def _pack(matrix: Array, factor: float, depth: int) -> Array:
     """Scale a matrix and lay it out as (blocks of WIDTH rows, depth ≥ columns, WIDTH), flat and padded with zeros."""
     packed = _scratch(-(-len(matrix) // WIDTH) * depth)
@@ -81,7 +59,7 @@ def _pack(matrix: Array, factor: float, depth: int) -> Array:
     return packed
 
 
-@_kernel
+@kernel
 def _forward(
     x: Array, d: int, offsets: Array, turns: Array, chunk: int, low: int, high: int, out: Array, spare: Array
 ) -> None:
@@ -102,7 +80,7 @@ def _forward(
                     _product(x, first * d, d, 1, rows, d, turns, block * d, tile)
                     cos_sum = sin_sum = zero()
                     for i in range(rows):
-                        cos, sin = _cos_sin(load(tile, i * WIDTH))
+                        cos, sin = cos_sin(load(tile, i * WIDTH))
                         cos_sum, sin_sum = cos_sum + cos, sin_sum + sin
                     add_to(real, block * WIDTH, cos_sum)
                     add_to(imaginary, block * WIDTH, sin_sum)
@@ -113,7 +91,7 @@ def _forward(
         bag += 1
 
 
-@_kernel
+@kernel
 def _add_later_chunks(offsets: Array, chunk: int, out: Array, spare: Array) -> None:
     total = np.empty(out.shape[1])
     for bag in range(len(out)):
@@ -126,7 +104,7 @@ def _add_later_chunks(offsets: Array, chunk: int, out: Array, spare: Array) -> N
                 out[bag, j] += total[j]
 
 
-@_kernel
+@kernel
 def _backward(
     grad: Array, x: Array, d: int, offsets: Array, turns: Array, w: Array, low: int, high: int, dx: Array, dw: Array
 ) -> None:
@@ -150,7 +128,7 @@ def _backward(
                 share = 1 / (offsets[bag + 1] - offsets[bag])
                 real, imaginary = real * share, imaginary * share
                 for i in range(max(offsets[bag] - first, 0), min(offsets[bag + 1] - first, rows)):
-                    cos, sin = _cos_sin(load(tile, i * WIDTH))
+                    cos, sin = cos_sin(load(tile, i * WIDTH))
                     store(tile, i * WIDTH, imaginary * cos - real * sin)
                 bag += 1
             if dw.size:

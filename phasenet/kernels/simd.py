@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-__all__ = ["WIDTH", "add_to", "load", "load_pairs", "rint", "store", "zero"]
+__all__ = ["WIDTH", "add_to", "cos_sin", "load", "load_pairs", "store", "zero"]
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 # Two registers: four such vectors are the eight independent chains that keep two FMA units busy.
@@ -95,7 +95,7 @@ def add_to(typing: Any, array: Any, position: Any, value: Any) -> _Typed:
 
 
 @intrinsic
-def rint(typing: Any, value: Any) -> _Typed:
+def _rint(typing: Any, value: Any) -> _Typed:
     """Round to the nearest integers."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -125,3 +125,15 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+
+
+@njit(forceinline=True)
+def cos_sin(turns: Any) -> tuple[Any, Any]:
+    """Return cos and sin of 2π turns by minimax polynomials on half a turn either way, to about 1e-6."""
+    r = turns - _rint(turns)
+    q = r * r
+    cos = 1.0 + q * (-19.7390496 + q * (64.9302791 + q * (-85.2868525 + q * (58.8525493 + q * -21.1626016))))
+    sin = r * (
+        6.28318282 + q * (-41.3414214 + q * (81.5961839 + q * (-76.5801006 + q * (41.2053954 + q * -12.2712631))))
+    )
+    return cos, sin

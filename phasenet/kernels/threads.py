@@ -15,10 +15,12 @@ from typing import Any
 
 import torch
 
-__all__ = ["run_tasks"]
+__all__ = ["run_ranges", "run_tasks"]
 
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _forked = False
+
+TASK_VALUES = 2**16  # a pass over fewer is not worth waking a thread for
 
 
 @cache
@@ -68,3 +70,12 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
             helper.result()
     if failures:
         raise failures[0]
+
+
+def run_ranges(task: Callable[[int, int], object], count: int, values: int) -> None:
+    """Call ``task(low, high)`` on ranges that cover ``count`` items, which hold that many values in all."""
+    tasks = min(count, values // TASK_VALUES, 4 * torch.get_num_threads())
+    if tasks < 2:
+        task(0, count)
+    else:
+        run_tasks(lambda i: task(count * i // tasks, count * (i + 1) // tasks), tasks)

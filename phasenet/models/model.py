@@ -16,8 +16,8 @@ from phasenet.models.network import PaperNetwork
 from phasenet.models.ranges import TrainingRanges
 from phasenet.models.ridge import RidgeModel
 from phasenet.models.robust import RobustNetwork
-from phasenet.models.scaling import InputScaler
 from phasenet.models.settings import NetworkSettings, RidgeSettings, RobustSettings, Settings, TwoLevelSettings
+from phasenet.scaling import Scaler
 from phasenet.schema import Schema, default_names
 from phasenet.tensors import Floats, all_finite
 
@@ -52,7 +52,7 @@ class BagModel(nn.Module):
         super().__init__()
         self.settings, self.schema = settings, schema
         self.origin: dict[str, Any] = {}
-        self.scaler = InputScaler(schema.mask(schema.absolute, "absolute"))
+        self.scaler = Scaler(schema.mask(schema.absolute, "absolute"))
         self.ranges = TrainingRanges(len(schema.features))
         self.calibration = Calibration(len(schema.targets))
         with torch.random.fork_rng(devices=[]):  # these weights are placeholders, and should not use up the user's seed

@@ -12,9 +12,9 @@ MIN_POINTS = 5  # below this, a bag's spread can be tiny by chance
 
 
 def _means_and_spreads(bags: Bags) -> tuple[Tensor, Tensor]:
-    shifted = bags.points - bags.per_point(first := bags.points[bags.offsets[:-1]])  # a constant gives exactly 0
-    means = bags.with_points(shifted).means()
-    return first + means, (bags.with_points(shifted.square_()).means() - means**2).clamp(min=0).sqrt()
+    from phasenet.kernels.points import bag_moments
+
+    return bag_moments(bags.points, bags.offsets)
 
 
 class TrainingRanges(nn.Module):

@@ -90,24 +90,19 @@ def _pilot(x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Floats, Floa
     return first, second
 
 
+def _random_hand(sample: Tensor, used: int, cells: int, rng: np.random.Generator) -> Hand:
+    """Deal ``used`` of a sample's rows at random, and as evenly as they go."""
+    if len(sample) > MOST_ROWS:
+        raise InputError(f"a sample has {len(sample)} rows, and the limit is {MOST_ROWS}")
+    if used > SHUFFLED_ROWS:
+        return Hand(sample, _at_random(len(sample), used, cells, rng))
+    rows = torch.from_numpy(rng.choice(len(sample), used, replace=False))
+    return Hand(sample.index_select(0, rows.to(sample.device)), _in_order(used, cells))
+
+
 def _deal_rows(samples: Samples, rng: np.random.Generator) -> Deal:
     cells, used = _plan((len(samples.x), len(samples.y)))
-    hands = []
-    for sample, count in zip((samples.x, samples.y), used, strict=True):
-        if len(sample) > MOST_ROWS:
-            raise InputError(f"a sample has {len(sample)} rows, and the limit is {MOST_ROWS}")
-        if count <= SHUFFLED_ROWS:
-            hands.append(
-                Hand(
-                    sample.index_select(
-                        0, torch.from_numpy(rng.choice(len(sample), count, replace=False)).to(sample.device)
-                    ),
-                    _in_order(count, cells),
-                )
-            )
-        else:
-            hands.append(Hand(sample, _at_random(len(sample), count, cells, rng)))
-    x, y = hands
+    x, y = _random_hand(samples.x, used[0], cells, rng), _random_hand(samples.y, used[1], cells, rng)
     if used[0] == used[1] <= PILOT_ROWS:  # the cells' own pairs, whose differences a flip changes only in sign
         return Deal(cells, (x, y), (take_rows(x.rows, np.arange(used[0])), take_rows(y.rows, np.arange(used[0]))))
     return Deal(cells, (x, y), _pilot(samples.x, samples.y, rng))

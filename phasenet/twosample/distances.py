@@ -12,28 +12,22 @@ from phasenet.frequencies import gaussian_frequencies, median_bandwidth
 from phasenet.layers import phase
 from phasenet.moments import robust_moments
 from phasenet.options import Count, Positive, checked
+from phasenet.scaling import Scaler
 from phasenet.tensors import Floats
 from phasenet.twosample.samples import Rng, Sample, check_samples
 
-__all__ = ["Units", "mmd", "paired_mmd", "pairwise_distances", "phase_discrepancy", "unit_frequencies"]
+__all__ = ["kernel_units", "mmd", "paired_mmd", "pairwise_distances", "phase_discrepancy", "unit_frequencies"]
 
 Metric = Literal["phase", "mmd", "paired_mmd"]
 
 
-class Units:
-    """Centres points and divides them by σ, which by default is the median heuristic's on standardised columns."""
-
-    def __init__(self, pooled: Tensor, bandwidth: float | None, device: torch.device) -> None:
-        centre, spread = robust_moments(pooled.double().numpy(force=True))
-        if bandwidth is None:
-            scale = np.where(spread > 0, spread, 1)
-            scale *= median_bandwidth(pooled.cpu() / torch.from_numpy(scale))
-        else:
-            scale = np.full_like(centre, checked("bandwidth", bandwidth, Positive))
-        self.centre, self.scale = torch.from_numpy(centre).to(device), torch.from_numpy(scale).to(device)
-
-    def __call__(self, points: Tensor) -> Tensor:
-        return (points.to(self.centre.device) - self.centre).div_(self.scale).clamp_(-1e30, 1e30)
+def kernel_units(pooled: Tensor, bandwidth: float | None, device: torch.device) -> Scaler:
+    """Centre points and divide them by σ, which by default is the median heuristic's on standardised columns."""
+    centre, spread = robust_moments(pooled.double().numpy(force=True))
+    if bandwidth is not None:
+        return Scaler.of(centre, np.full_like(centre, checked("bandwidth", bandwidth, Positive)), device)
+    scale = np.where(spread > 0, spread, 1)
+    return Scaler.of(centre, scale * median_bandwidth(pooled.cpu() / torch.from_numpy(scale)), device)
 
 
 def unit_frequencies(count: int, d: int, rng: np.random.Generator) -> Tensor:
@@ -42,8 +36,8 @@ def unit_frequencies(count: int, d: int, rng: np.random.Generator) -> Tensor:
     return gaussian_frequencies(checked("num_frequencies", count, Count), d, generator=generator)
 
 
-def _exact_mmd(bags: Bags, units: Units, block: int = 1024) -> Tensor:
-    points, owner = units(bags.points), torch.repeat_interleave(bags.sizes).to(units.centre.device)
+def _exact_mmd(bags: Bags, units: Scaler, block: int = 1024) -> Tensor:
+    points, owner = units.standardise(bags.points, torch.float64), torch.repeat_interleave(bags.sizes)
     sums = points.new_zeros(len(bags), len(bags))
 
     def part(start: int) -> tuple[Tensor, slice, Tensor]:
@@ -89,16 +83,12 @@ def pairwise_distances(
         rng: A seed or a NumPy generator.
     """
     bags, metric = as_bags(bags).detach(), checked("metric", metric, Metric)
-    units = Units(sample_points(bags, np.arange(len(bags))), bandwidth, bags.device)
+    units = kernel_units(sample_points(bags, np.arange(len(bags))), bandwidth, bags.device)
     if metric == "mmd" and num_frequencies is None:
         distances = _exact_mmd(bags, units)
     else:
-        frequencies = unit_frequencies(num_frequencies or 0, bags.num_features, np.random.default_rng(rng)).to(
-            bags.device
-        )
-        cf = torch.cat(
-            [ecf(block.with_points(units(block.points).float()), frequencies) for block in bags.blocks()]
-        ).double()
+        frequencies = unit_frequencies(num_frequencies or 0, bags.num_features, np.random.default_rng(rng))
+        cf = torch.cat([ecf(units(block), frequencies.to(bags.device)) for block in bags.blocks()]).double()
         if metric == "paired_mmd":  # 4 Im(φ_X conj φ_Y)², multiplied out
             real, imaginary = cf.unbind(-1)
             half = real.square() @ imaginary.square().T - (real * imaginary) @ (real * imaginary).T
