@@ -13,6 +13,7 @@ from phasenet.errors import InputError
 from phasenet.options import Options, defaults
 from phasenet.schema import Schema
 from phasenet.tables import Columns, ReadOptions, Table, read_bag_values, read_table
+from phasenet.tables.cells import NotANumber
 from phasenet.tables.formats import find_files
 from phasenet.tensors import Floats
 
@@ -58,9 +59,8 @@ def _read_any_task(roles: _Roles, reading: ReadOptions) -> tuple[bool, Table, Fl
         return roles.task == "classification", *_read(roles, reading, roles.task == "classification")
     try:
         return False, *_read(roles, reading, False)
-    except InputError as error:
-        if not re.search(rf"column {re.escape(repr(roles.target[0]))} is .*not a number", str(error), re.IGNORECASE):
-            raise
+    except NotANumber as error:
+        # If the cell is a feature's and not a label's, this raises the same error.
         table, numbers, texts = _read(roles, reading, True)
         labels = set(texts[:, 0])
         if any(re.match(r"\W*\d", label) for label in labels) or len(labels) > max(10, len(texts) / 2):

@@ -65,7 +65,8 @@ def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) 
             if packer.folder is None:
                 return table
             facts = {name: value for name, value in vars(table).items() if name != "bags"}
-            np.savez(packer.folder / "table.npz", sizes=np.diff(table.bags.host_offsets), width=packer.width, **facts)
+            facts |= {"sizes": np.diff(table.bags.host_offsets), "width": table.bags.num_features}
+            np.savez(packer.folder / "table.npz", **facts)
             del table
             for path in packer.folder.iterdir():
                 with path.open("rb+") as file:

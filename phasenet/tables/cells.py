@@ -1,7 +1,9 @@
 """Turning a column's cells into numbers or into codes for names."""
 
+import math
 import re
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +12,9 @@ from numpy.typing import NDArray
 
 from phasenet.errors import InputError
 from phasenet.tables.sheet import ReadOptions
-from phasenet.tensors import Floats
+from phasenet.tensors import Floats, Integers
 
-__all__ = ["Classes", "Names", "Numbers"]
+__all__ = ["LARGEST", "Classes", "Names", "NotANumber", "Numbers", "Place", "changes", "missing_cells"]
 
 Place = Callable[[int], str]  # says where a column's i-th cell is, for a message
 
@@ -33,6 +35,36 @@ def _plain(cells: pa.Array) -> pa.Array:
 
 def _first(flags: pa.BooleanArray) -> int:
     return pc.index(flags, True).as_py()
+
+
+class NotANumber(InputError):
+    """A numeric column holds text."""
+
+
+def changes(columns: list[pa.Array]) -> Integers:
+    """Return the first row, and each row that may differ from the one before in any of the columns."""
+    rows = len(columns[0])
+    try:
+        stored = (own.indices if pa.types.is_dictionary(own.type) else _plain(own) for own in columns)
+        differs = reduce(pc.or_, (pc.not_equal(own[1:], own[:-1]) for own in stored))
+    except pa.ArrowNotImplementedError:
+        return np.arange(rows)
+    later = pc.indices_nonzero(differs.fill_null(True)).to_numpy().astype(np.int64)
+    return np.concatenate([[0], later + 1])
+
+
+def missing_cells(values: Floats, place: Place, options: ReadOptions) -> NDArray[np.bool_]:
+    """Flag a column's missing values if their rows may be dropped, and otherwise refuse them, like absurd ones."""
+    if (wild := np.abs(values) >= LARGEST).any():
+        value = float(values[at := int(wild.argmax())])
+        advice = f"if it is a fill value, set the option missing=[{value!r}]; if it is real, change its unit"
+        raise InputError(f"{place(at)} is {value:g}: {advice if np.isfinite(value) else 'mend or empty the cell'}")
+    if (missing := np.isnan(values)).any() and not options.drop_missing:
+        raise InputError(
+            f"{place(int(missing.argmax()))} is empty or marked as missing: fill it in, delete the row, or set the "
+            "option drop_missing=true"
+        )
+    return missing
 
 
 class Numbers:
@@ -60,14 +92,6 @@ class Numbers:
             stored = np.float32 if kind == pa.float32() else np.float64
             with np.errstate(over="ignore"):
                 values = np.where(np.isin(values, np.array(self.options.missing, stored)), np.nan, values)
-        if not (values.min() > -LARGEST and values.max() < LARGEST) and (wild := np.abs(values) >= LARGEST).any():
-            at = int(wild.argmax())
-            advice = (
-                f"if it is a fill value, set the option missing=[{float(values[at])!r}]; if it is real, change its unit"
-            )
-            raise InputError(
-                f"{place(at)} is {values[at]:g}: {advice if np.isfinite(values[at]) else 'mend or empty the cell'}"
-            )
         return values
 
     def finish(self) -> None:
@@ -104,7 +128,7 @@ class Numbers:
             advice = "mend the cell, delete the row or leave the column out"
             if not cell.strip("0123456789+-., \u00a0\u202f") and any(map(str.isdigit, cell)):
                 advice = "if it has thousands separators, set the option decimal=point or decimal=comma"
-            raise InputError(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}")
+            raise NotANumber(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}")
         return text.cast(pa.float64())
 
     def _note(self, mark: str, cells: pa.Array, place: Place) -> None:
@@ -118,25 +142,19 @@ class Names:
     def __init__(self) -> None:
         self.codes: dict[str, int] = {}
 
-    def read(self, cells: pa.Array, place: Place) -> NDArray[np.int32]:
-        """Return each cell's code, and −1 for an empty one."""
+    def read(self, cells: pa.Array, place: Place) -> Floats:
+        """Return each cell's code, and NaN for an empty one."""
         try:
-            lengths = None
-            if not (pa.types.is_dictionary(cells.type) and len(cells.dictionary) == 1 and not cells.null_count):
-                runs = pc.run_end_encode(_plain(cells))  # a bag's rows usually follow each other
-                cells, lengths = (
-                    runs.values.dictionary_encode(null_encoding="encode"),
-                    np.diff(runs.run_ends, prepend=0),
-                )
+            cells = _plain(cells).dictionary_encode(null_encoding="encode")
             distinct = cells.dictionary
             if pa.types.is_floating(distinct.type):
                 distinct = pc.if_else(pc.is_nan(distinct), None, distinct)
-            names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_pylist()
+            names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_numpy(zero_copy_only=False).tolist()
         except pa.ArrowException:
             raise InputError(f"{place(0)} holds {cells.type} values, which cannot serve as names") from None
-        codes = [self.codes.setdefault(name, len(self.codes)) if name else -1 for name in self._tidy(names)]
-        found = np.array(codes, np.int32).take(cells.indices.to_numpy())
-        return found if lengths is None else found.repeat(lengths)
+        known = self.codes
+        codes = [known.setdefault(name, len(known)) if name else math.nan for name in self._tidy(names)]
+        return np.array(codes, np.float64).take(cells.indices.to_numpy())
 
     def _tidy(self, names: list[str | None]) -> list[str | None]:
         return names
@@ -147,11 +165,11 @@ class Classes(Names):
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__()
-        self.missing = {*_MISSING.to_pylist()} - {"none"}, options.missing
+        self.words, self.fill_values = {*_MISSING.to_pylist()} - {"none"}, options.missing
 
     def _tidy(self, names: list[str | None]) -> list[str | None]:
         def tidy(name: str) -> str | None:
-            if name.casefold() in self.missing[0] or (re.match(_NUMBER, name) and float(name) in self.missing[1]):
+            if name.casefold() in self.words or (re.match(_NUMBER, name) and float(name) in self.fill_values):
                 return None
             return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)
 

@@ -4,11 +4,12 @@ import csv
 import glob
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from phasenet.errors import InputError
@@ -24,7 +25,7 @@ def _arrow_sheet(title: str, names: list[str], read: Callable[[int, list[str]], 
     def batches(chosen: list[int]) -> Iterator[Batch]:
         done, columns = 0, [names[position] for position in chosen]
         for batch in read(batch_rows(len(chosen)), list(dict.fromkeys(columns))):
-            yield Batch([batch.column(name) for name in columns], np.arange(done + 1, done + 1 + len(batch)))
+            yield Batch([batch.column(name) for name in columns], range(done + 1, done + 1 + len(batch)))
             done += len(batch)
 
     return Sheet(title, names, batches)
@@ -105,7 +106,12 @@ def open_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet
         sheet = _OPENERS[path.suffix.lower()](path, wanted, options)
 
     def batches(chosen: list[int]) -> Iterator[Batch]:
-        with _naming_the_file(path):
-            yield from sheet.batches(chosen)
+        """Decode the next batch on another thread while the caller works on this one."""
+        with _naming_the_file(path), ThreadPoolExecutor(1) as thread:
+            fetch = partial(thread.submit, partial(next, sheet.batches(chosen), None))
+            coming = fetch()
+            while (batch := coming.result()) is not None:
+                coming = fetch()
+                yield batch
 
     return Sheet(sheet.title, sheet.names, batches)

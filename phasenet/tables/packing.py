@@ -1,5 +1,6 @@
 """Packing points into bags as they are read: in memory if they are few, and otherwise in a memory-mapped file."""
 
+import math
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,12 +12,15 @@ from numpy.typing import NDArray
 
 from phasenet.bags import Bags
 from phasenet.errors import InputError
-from phasenet.kernels.threads import run_tasks
-from phasenet.tensors import BLOCK_VALUES, Floats, Integers, offsets_of
+from phasenet.tables.cells import LARGEST
+from phasenet.tensors import Floats, Integers, offsets_of
 
 __all__ = ["MappedBags", "Packer"]
 
 MEMORY_BYTES = 2**27  # of points; more go to disk
+
+Runs = NDArray[np.int32]  # a row of bags over a row of lengths, for each run of rows that are in one bag
+Block = tuple[Floats, Runs]
 
 
 class MappedBags(Bags):
@@ -33,7 +37,7 @@ class MappedBags(Bags):
 
 
 class Packer:
-    """Takes blocks of points, with each row's bag, in any order.
+    """Takes blocks of points, whose bags may come in any order: :meth:`stage` a block, then :meth:`keep` it.
 
     Attributes:
         sizes: The number of points in each bag so far, with room for more bags.
@@ -44,79 +48,84 @@ class Packer:
         """``claim`` gives an empty folder when one is needed. Without it, everything stays in memory."""
         self.claim = claim
         self.folder: Path | None = None
-        self.waiting: list[tuple[list[NDArray[Any]], Integers, Integers]] = []
-        self.sizes, self.bytes, self.width = np.zeros(0, np.int64), 0, 0
-        self.in_order, self.last_bag = True, 0
+        self.points, self.filled = np.empty((0, 0)), 0
+        self.runs: list[Runs] = []  # of each block in memory
+        self.spilled: list[tuple[int, int]] = []  # the rows and the runs of each block on disk
+        self.sizes, self.in_order, self.last_bag = np.zeros(0, np.int64), True, 0
 
-    def add(self, columns: list[NDArray[Any]], bags: Integers, lengths: Integers) -> None:
-        """Take a block's columns, and the bag and length of each run of its rows."""
+    def stage(self, columns: list[Floats], rows: int) -> bool:
+        """Copy a block's columns, and return whether all their values are below ``LARGEST`` in size."""
+        from phasenet.kernels.rows import interleave
+
+        if self.filled + rows > len(self.points):
+            self._make_room(rows, len(columns))
+        return interleave(columns, LARGEST, self.points[self.filled : self.filled + rows])
+
+    def keep(self, bags: Integers, lengths: Integers) -> None:
+        """Accept the block that was staged last, given the bag and the length of each run of its rows."""
         self.in_order = self.in_order and bags[0] >= self.last_bag and bool((bags[1:] >= bags[:-1]).all())
-        self.last_bag, self.width = int(bags[-1]), len(columns)
-        self.bytes += 8 * self.width * int(lengths.sum())
+        self.last_bag = int(bags[-1])
         if bags.max() >= len(self.sizes):
             self.sizes = np.pad(self.sizes, (0, 2 * bags.max() + 1 - len(self.sizes)))
         np.add.at(self.sizes, bags, lengths)
-        self.waiting.append((columns, bags, lengths))
-        if self.bytes > MEMORY_BYTES and self.claim is not None:
-            self._spill(self.claim)
+        self.runs.append(np.stack([bags, lengths], dtype=np.int32))
+        self.filled += int(lengths.sum())
 
     def finish(self) -> Bags:
         """Return the bags that have points, each with its rows in the order that they came."""
-        sizes = self.sizes[self.sizes > 0]
+        sizes, shape = self.sizes[self.sizes > 0], (int(self.sizes.sum()), self.points.shape[1])
         if self.folder is None:
-            points = self._points()
-            if not self.in_order:
-                points = points[self._bags().argsort(kind="stable")]
+            points = self.points
+            if self.in_order:
+                points.resize(shape, refcheck=False)
+            else:
+                self._sort(self._blocks_in_memory(), points := np.empty(shape))
             return Bags(torch.from_numpy(points), torch.from_numpy(offsets_of(sizes)))
+        self._spill(self.folder)
         if not self.in_order:
-            self._sort(self.folder)
-        (self.folder / "bags").unlink()
-        return MappedBags(self.folder / "points", sizes, self.width)
+            _need(self.folder, 8 * math.prod(shape))
+            self._sort(self._blocks_on_disk(self.folder), np.memmap(self.folder / "sorted", np.float64, "w+", 0, shape))
+            (self.folder / "sorted").replace(self.folder / "points")
+        (self.folder / "runs").unlink()
+        return MappedBags(self.folder / "points", sizes, shape[1])
 
-    def _bags(self) -> NDArray[np.int32]:
-        return np.concatenate([bags.astype(np.int32).repeat(lengths) for _, bags, lengths in self.waiting])
+    def _make_room(self, rows: int, width: int) -> None:
+        if self.filled and self.claim is not None:
+            self.folder = self.folder or self.claim()
+            self._spill(self.folder)
+        if self.filled + rows > len(self.points):  # memory that is never written to costs nothing
+            larger = np.empty((max(2 * self.filled + rows, MEMORY_BYTES // (8 * max(1, width))), width))
+            larger[: self.filled] = self.points[: self.filled].reshape(self.filled, width)
+            self.points = larger
 
-    def _points(self) -> Floats:
-        """Turn the waiting columns into rows, a piece that fits the cache at a time."""
-        starts = np.cumsum([0, *(lengths.sum() for _, _, lengths in self.waiting)])
-        points, step = np.empty((starts[-1], self.width)), max(512, 2**15 // max(1, self.width))
+    def _blocks_in_memory(self) -> Iterator[Block]:
+        start = 0
+        for runs in self.runs:
+            stop = start + int(runs[1].sum())
+            yield self.points[start:stop], runs
+            start = stop
 
-        def fill(block: int) -> None:
-            rows = points[starts[block] : starts[block + 1]]
-            for first in range(0, len(rows), step):
-                for position, column in enumerate(self.waiting[block][0]):
-                    rows[first : first + step, position] = column[first : first + step]
+    def _spill(self, folder: Path) -> None:
+        _need(folder, 2 * self.points[: self.filled].nbytes)
+        with (folder / "points").open("ab") as points_file, (folder / "runs").open("ab") as runs_file:
+            for points, runs in self._blocks_in_memory():
+                points_file.write(points.data)
+                runs_file.write(runs.data)
+                self.spilled.append((len(points), runs.shape[1]))
+        self.runs, self.filled = [], 0
 
-        run_tasks(fill, len(self.waiting))
-        return points
+    def _blocks_on_disk(self, folder: Path) -> Iterator[Block]:
+        with (folder / "points").open("rb") as points_file, (folder / "runs").open("rb") as runs_file:
+            for rows, runs in self.spilled:
+                points = np.fromfile(points_file, np.float64, rows * self.points.shape[1]).reshape(rows, -1)
+                yield points, np.fromfile(runs_file, np.int32, 2 * runs).reshape(2, -1)
 
-    def _spill(self, claim: Callable[[], Path]) -> None:
-        self.folder = self.folder or claim()
-        points = self._points()
-        _need(self.folder, 2 * points.nbytes)
-        with (self.folder / "points").open("ab") as rows, (self.folder / "bags").open("ab") as numbers:
-            rows.write(points.data)
-            numbers.write(self._bags().data)
-        self.waiting.clear()
+    def _sort(self, blocks: Iterator[Block], packed: Floats) -> None:
+        from phasenet.kernels.rows import place_runs
 
-    def _blocks(self, folder: Path) -> Iterator[tuple[Floats, NDArray[np.int32]]]:
-        with (folder / "points").open("rb") as rows, (folder / "bags").open("rb") as numbers:
-            while len(bags := np.fromfile(numbers, np.int32, max(1, BLOCK_VALUES // self.width))):
-                yield np.fromfile(rows, np.float64, len(bags) * self.width).reshape(-1, self.width), bags
-
-    def _sort(self, folder: Path) -> None:
-        """Send each row to the next free place in its bag."""
-        _need(folder, self.bytes)
-        packed = np.memmap(folder / "sorted", np.float64, "w+", shape=(int(self.sizes.sum()), self.width))
-        free = self.sizes.cumsum() - self.sizes
-        for points, bags in self._blocks(folder):
-            order = bags.argsort(kind="stable")
-            met, first, counts = np.unique(bags[order], return_index=True, return_counts=True)
-            packed[np.repeat(free[met] - first, counts) + np.arange(len(bags))] = points[order]
-            free[met] += counts
-        packed.flush()
-        del packed
-        (folder / "sorted").replace(folder / "points")
+        free = offsets_of(self.sizes)
+        for points, (bags, lengths) in blocks:
+            place_runs(points, bags, lengths, free, np.asarray(packed))
 
 
 def _need(folder: Path, space: int) -> None:

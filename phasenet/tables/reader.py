@@ -11,21 +11,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from phasenet.bags import Bags
 from phasenet.errors import InputError
 from phasenet.schema import find_column
 from phasenet.tables.cache import cached
-from phasenet.tables.cells import Classes, Names, Numbers
+from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, changes, missing_cells
 from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
 from phasenet.tables.packing import Packer
 from phasenet.tables.sheet import Batch, ReadOptions, Sheet, has_columns
 from phasenet.tables.table import Columns, Table
-from phasenet.tensors import Floats
+from phasenet.tables.totals import refuse_totals
+from phasenet.tensors import Floats, Integers
 
 __all__ = ["read_bag_values", "read_table"]
 
 FILE_COLUMN = "file"  # what the bag column is called where each file is a bag
 MOST_BAGS = 20_000_000  # each has its name and labels in memory
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 log = logging.getLogger(__name__)
 
@@ -119,49 +120,48 @@ class _Reading:
             bag = f" (bag {str(batch.columns[0][at].as_py())[:40]!r})" if column and self.columns.bag else ""
             return f"{title}, row {batch.rows[at]}{bag}, column {names[column]!r}"
 
-        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * features, *self.tags]
-        readers += [*[self.numbers] * len(self.columns.numbers), *self.texts]
-        values = [reader.read(batch.columns[column], partial(place, column)) for column, reader in enumerate(readers)]
-        keep: NDArray[np.bool_] | None = None
-        for column, cells in enumerate(values):
-            if np.isnan(lowest := cells.min()) or (cells.dtype != np.float64 and lowest < 0):
-                missing = np.isnan(cells) if cells.dtype == np.float64 else cells < 0
-                if not self.options.drop_missing:
-                    raise InputError(
-                        f"{place(column, int(missing.argmax()))} is empty or marked as missing: fill it in, delete "
-                        "the row, or set the option drop_missing=true"
-                    )
-                keep = ~missing if keep is None else keep & ~missing
-        if keep is not None:
-            self.dropped += int((~keep).sum())
-            values, batch = (
-                [cells[keep] for cells in values],
-                Batch([c.filter(keep) for c in batch.columns], batch.rows[keep]),
-            )
-        bags, width = values[0].astype(np.int32, copy=False), features + len(self.tags)
+        def place_of_run(column: int, run: int) -> str:
+            return place(column, int(starts[run]))
 
+        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * features, *self.tags]
+        of_points = range(1, len(readers))
+        readers += [*[self.numbers] * len(self.columns.numbers), *self.texts]
+        of_bags, rows = [0, *range(of_points.stop, len(readers))], len(batch.rows)
+        # A bag's rows usually follow each other, so its name and labels are read once for each run of rows.
+        starts = changes([batch.columns[column] for column in of_bags])
+        lengths = np.diff(starts, append=rows)
+        facts = np.stack([readers[c].read(batch.columns[c].take(starts), partial(place_of_run, c)) for c in of_bags])
+        points = [readers[column].read(batch.columns[column], partial(place, column)) for column in of_points]
+
+        if not (self.packer.stage(points, rows) and np.abs(facts).max() < LARGEST):
+            drop = np.zeros(rows, bool)
+            for column, values in zip(of_bags, facts, strict=True):
+                drop |= missing_cells(values, partial(place_of_run, column), self.options).repeat(lengths)
+            for column, values in zip(of_points, points, strict=True):
+                drop |= missing_cells(values, partial(place, column), self.options)
+            self.dropped += int(drop.sum())
+            if drop.all():
+                return
+            self.packer.stage([values[~drop] for values in points], int((~drop).sum()))
+            lengths = np.add.reduceat(~drop, starts)
+            starts, facts, lengths = starts[lengths > 0], facts[:, lengths > 0], lengths[lengths > 0]
+
+        bags = facts[0].astype(np.int64)
         if len(self.ids.codes) > MOST_BAGS:
             raise InputError(
                 f"{title} has more than the limit of {MOST_BAGS} bags: is {names[0]!r} the right bag column?"
             )
         if (short := len(self.ids.codes) - self.per_bag.shape[1]) > 0:
             self.per_bag = np.pad(self.per_bag, ((0, 0), (0, short + self.per_bag.shape[1])), constant_values=np.nan)
-        if not len(bags):
-            return
-        new_bag = _changes(bags)
-        for column, known in enumerate(self.per_bag, 1 + width):
-            rows = np.flatnonzero(new_bag | _changes(values[column]))  # the others repeat the row before
-            unseen = rows[np.isnan(known[bags[rows]])][::-1]
-            known[bags[unseen]] = values[column][unseen]
-            if (differs := known[bags[rows]] != values[column][rows]).any():
-                at, reader = int(rows[differs.argmax()]), readers[column]
-                before = list(reader.codes)[int(known[bags[at]])] if isinstance(reader, Names) else known[bags[at]]
+        for column, known, values in zip(of_bags[1:], self.per_bag, facts[1:], strict=True):
+            if (run := _first_conflict(known, bags, values)) is not None:
+                reader, earlier = readers[column], known[bags[run]]
                 raise InputError(
-                    f"{place(column, at)} is {batch.columns[column][at]}, but the bag's earlier rows have {before}: "
+                    f"{place_of_run(column, run)} is {batch.columns[column][starts[run]]}, but the bag's earlier rows "
+                    f"have {list(reader.codes)[int(earlier)] if isinstance(reader, Names) else earlier}: "
                     "a bag has one value of this column, so mend the cell or give the bags different names"
                 )
-        starts = np.flatnonzero(new_bag)
-        self.packer.add(values[1 : 1 + width], bags[starts].astype(np.int64), np.diff(starts, append=len(bags)))
+        self.packer.keep(bags, lengths)
 
     def finish(self, title: str) -> Table:
         self.numbers.finish()
@@ -172,7 +172,7 @@ class _Reading:
             log.warning("%s: %d bags have no rows left", title, len(names) - len(present))
         ids, bags = [names[code] for code in present], self.packer.finish()
         if features:
-            _refuse_totals(bags, ids, len(features), title)
+            refuse_totals(bags, ids, len(features), title)
         numbers, codes = np.split(self.per_bag[:, present], [len(self.columns.numbers)])
         texts = np.array(
             [np.array(list(own.codes))[row.astype(int)] for own, row in zip(self.texts, codes, strict=True)], str
@@ -182,21 +182,9 @@ class _Reading:
         )
 
 
-def _changes(values: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.concatenate([[True], values[1:] != values[:-1]])
-
-
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_TOTAL = re.compile(r"(grand |sub ?-?)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
-
-
-def _refuse_totals(bags: Bags, ids: list[str], features: int, title: str) -> None:
-    """A spreadsheet's totals would pass for a bag of one point or, without bags, for a last point."""
-    single = np.flatnonzero(np.diff(bags.host_offsets) == 1)
-    for bag in single:
-        if _TOTAL.fullmatch(ids[bag]):
-            raise InputError(f"{title}: the one row of bag {ids[bag]!r} looks like a totals row: delete it")
-    if len(bags.points) > 5 and (len(bags) == 1 or len(bags) - 1 in single):
-        last, rest = bags.points[-1, :features], bags.points[:-1, :features]
-        if last.allclose(rest.sum(0), rtol=1e-6, atol=0) and ((last > rest.amax(0)) | (last < rest.amin(0))).any():
-            raise InputError(f"{title}: the last row is the sum of the others, like a totals row: delete it")
+def _first_conflict(known: Floats, bags: Integers, values: Floats) -> int | None:
+    """Record each bag's first value in ``known``, and return the position of the first value that differs from it."""
+    new = np.flatnonzero(np.isnan(known[bags]))[::-1]
+    known[bags[new]] = values[new]
+    differs = known[bags] != values
+    return int(differs.argmax()) if differs.any() else None

@@ -34,7 +34,7 @@ class Batch:
     """Some columns of some rows. ``rows`` numbers them from 1, as the file's own editor would."""
 
     columns: list[pa.Array]
-    rows: Integers
+    rows: Integers | range
 
 
 @dataclass(frozen=True)
