@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, overload
 
@@ -57,21 +58,12 @@ class Bags:
     @classmethod
     def from_list(cls, bags: Iterable[Any], names: Sequence[str] | None = None) -> Bags:
         """Pack arrays, tensors or data frames, each ``(n_i, d)``. Frames are matched by ``names``, or to the first."""
-        parts, wanted = [], names
-        for i, bag in enumerate(bags):
-            own = column_names(bag)
-            wanted = wanted or own
-            part = _matrix(bag, f"bag {i}")
-            if own and wanted and own != wanted and len(own) == len(wanted):
-                part = part[:, [find_column(name, own, f"bag {i}") for name in wanted]]
-            parts.append(part)
-        if not parts:
-            raise InputError("there are no bags: at least one is needed")
-        width = parts[0].shape[1]
-        for i, part in enumerate(parts):
-            if part.shape[1] != width:
-                raise InputError(f"bag {i} has {part.shape[1]} features, but bag 0 has {width}")
-        return cls.from_sizes(torch.cat(parts), [part.shape[0] for part in parts])
+        bags = list(bags)
+        points = _joined(bags)
+        if points is None:
+            bags = _matrices(bags, names)
+            points = torch.cat(bags)
+        return cls.from_sizes(points, [bag.shape[0] for bag in bags])
 
     @classmethod
     def from_dense(cls, x: Tensor | ArrayLike, mask: Tensor | ArrayLike | None = None) -> Bags:
@@ -246,6 +238,32 @@ def _matrix(values: Tensor | ArrayLike, what: str) -> Tensor:
         hint = "; for a single feature use reshape(-1, 1)" if tensor.ndim == 1 else ""
         raise InputError(f"{what} must have shape (points, features), but got {tuple(tensor.shape)}{hint}")
     return tensor
+
+
+def _joined(bags: list[Any]) -> Tensor | None:
+    """Join plain arrays or tensors of one dtype, in one call. ``None`` means that they need a closer look."""
+    kinds = set(map(type, bags))
+    if kinds in ({np.ndarray}, {Tensor}) and len({bag.dtype for bag in bags}) == 1:
+        with suppress(ValueError, RuntimeError):
+            return _matrix(torch.cat(bags) if Tensor in kinds else np.concatenate(bags), "points")
+    return None
+
+
+def _matrices(bags: list[Any], names: Sequence[str] | None) -> list[Tensor]:
+    """Convert each bag, with a data frame's columns in the right order, or name the one that is at fault."""
+    parts: list[Tensor] = []
+    for i, bag in enumerate(bags):
+        own = column_names(bag)
+        names = names or own
+        part = _matrix(bag, f"bag {i}")
+        if own and names and own != names and len(own) == len(names):
+            part = part[:, [find_column(name, own, f"bag {i}") for name in names]]
+        if parts and part.shape[1] != parts[0].shape[1]:
+            raise InputError(f"bag {i} has {part.shape[1]} features, but bag 0 has {parts[0].shape[1]}")
+        parts.append(part)
+    if not parts:
+        raise InputError("there are no bags: at least one is needed")
+    return parts
 
 
 def _integers(values: Tensor | ArrayLike, what: str) -> Integers:

@@ -39,7 +39,10 @@ def test_constructors_and_selections_agree_with_lists(device, seed):
 def test_awkward_arrays_keep_their_values():
     frozen = np.broadcast_to(np.float32(2), (1, 1))
     arrays = [np.array([[1.5], [2.5]])[::-1], frozen, np.array([[2**40 + 1]]), np.array([[3.0]], ">f4"), [[True]]]
-    assert Bags.from_list(arrays).points.flatten().tolist() == [2.5, 1.5, 2, 2**40 + 1, 3, 1]
+    for kind in (lambda bag: bag, np.asarray):
+        assert Bags.from_list(map(kind, arrays)).points.flatten().tolist() == [2.5, 1.5, 2, 2**40 + 1, 3, 1]
+    tensors = [torch.tensor([[2**40 + 1]]), torch.tensor([[0.5]])]
+    assert Bags.from_list(tensors).points.flatten().tolist() == [2**40 + 1, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ def test_forms_that_take_an_option_or_an_ending(read):
     assert contents(read("\n".join(LINES[1:]), columns=Columns("0", None, ["3"]), header=False)) == EXPECTED
 
 
+def test_a_dot_before_three_digits_is_decimal_once_anything_shows_it(read):
+    text = "id;v_los;r;y\na;1.234;2;3\n"
+    for shown in (text.replace(";", ","), text.replace(";", "\t"), text.replace(";2;", ";0.125;")):
+        assert read(shown).bags.points[0, 0] == 1.234
+    assert [read(text, decimal=mark).bags.points[0, 0] for mark in ("point", "comma")] == [1.234, 1234]
+
+
 def test_unnamed_columns_are_not_features(read):
     text = "\n".join(f"{i or ''},{line}," for i, line in enumerate(LINES))
     assert contents(read(text, columns=Columns("id", None, ["y"]))) == EXPECTED
@@ -96,6 +103,7 @@ def test_parquet(tmp_path):
         (CLEAN + "x,1", "row 7 has 2 cells, not 4"),
         (CLEAN.replace("1234.5", '"1,234"'), "decimal=comma"),
         ("id;v_los;r;y\na;1,234;2;3\n", "could mark decimals or thousands"),
+        ("id;v_los;r;y\na;980;2;3\na;-1.234;2;3\n", "row 3 .* is '-1.234', where '.' could mark decimals or thousands"),
         (CLEAN.replace("NA", "é").encode("cp1252"), "encoding"),
         (LINES[0], "no data rows"),
         ("", "is empty"),

@@ -74,7 +74,11 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnBags)
         bags, network = as_bags(X, self._names).detach(), self._on_device(self.network_)
         if bags.num_features != self.n_features_in_:
             raise InputError(f"the bags have {bags.num_features} features, but those in fit had {self.n_features_in_}")
-        return np.concatenate([network(block).numpy(force=True) for block in bags.blocks()], dtype=np.float64)
+        features, done = np.empty((len(bags), self._n_features_out)), 0
+        for block in bags.blocks():
+            torch.from_numpy(features[done : done + len(block)]).copy_(network(block))
+            done += len(block)
+        return features
 
 
 class PhaseFeatures(FourierFeatures):

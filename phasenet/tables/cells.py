@@ -68,12 +68,17 @@ def missing_cells(values: Floats, place: Place, options: ReadOptions) -> NDArray
 
 
 class Numbers:
-    """Reads a table's numeric columns, with NaN for a missing value. Call :meth:`finish` after the last batch."""
+    """Reads a table's numeric columns, with NaN for a missing value. Call :meth:`finish` after the last batch.
+
+    Attributes:
+        grouping: The marks that may separate thousands in the file being read.
+    """
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.marks: dict[str, str] = {}  # a cell that shows each decimal mark
-        self.sure_of_comma = False
+        self.sure: set[str] = set()  # the marks that some cell shows to be decimal
+        self.grouping = ","
 
     def read(self, cells: pa.Array, place: Place) -> Floats:
         cells = _plain(cells)
@@ -99,8 +104,8 @@ class Numbers:
         advice = "set the option decimal=comma or decimal=point"
         if len(self.marks) == 2:
             raise InputError(f"{self.marks[',']}, but {self.marks['.']}: write all numbers alike, or {advice}")
-        if "," in self.marks and not self.sure_of_comma:
-            raise InputError(f"{self.marks[',']}, where the comma could mark decimals or thousands: {advice}")
+        for mark in self.marks.keys() - self.sure:
+            raise InputError(f"{self.marks[mark]}, where {mark!r} could mark decimals or thousands: {advice}")
 
     def _parse(self, cells: pa.Array, place: Place) -> pa.Array:
         if self.options.decimal is None:
@@ -113,8 +118,6 @@ class Numbers:
         text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
         if self.options.decimal is None:
             self._note(",", cells, place)
-            unlike_thousands = pc.invert(pc.match_substring_regex(text, r"^[+-]?[1-9]\d{0,2},\d{3}$"))
-            self.sure_of_comma |= _first(pc.and_(pc.match_substring(text, ","), unlike_thousands)) >= 0
         else:
             mark = _MARKS[self.options.decimal]
             thousands = "[" + ".,".replace(mark, "") + " \u00a0\u202f]"
@@ -132,8 +135,12 @@ class Numbers:
         return text.cast(pa.float64())
 
     def _note(self, mark: str, cells: pa.Array, place: Place) -> None:
-        if mark not in self.marks and (at := _first(pc.match_substring(cells, mark))) >= 0:
-            self.marks[mark] = f"{place(at)} is {cells[at].as_py()!r}"
+        if mark in self.sure or (at := _first(marked := pc.match_substring(cells, mark))) < 0:
+            return
+        self.marks.setdefault(mark, f"{place(at)} is {cells[at].as_py()!r}")
+        like_thousands = rf"^\s*[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$"
+        if mark not in self.grouping or pc.match_substring_regex(cells.filter(marked), like_thousands).false_count:
+            self.sure.add(mark)
 
 
 class Names:

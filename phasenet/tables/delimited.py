@@ -94,7 +94,7 @@ def open_delimited(path: Path, wanted: Sequence[str], options: ReadOptions) -> S
                 raise InputError(f"{path}, {ragged[0]}. Mend or delete that row") from None
             raise
 
-    return Sheet(str(path), names, batches)
+    return Sheet(str(path), names, batches, ",." if separator == ";" else ",")  # as where 1.234 is a whole number
 
 
 def _filled(cells: pa.Array) -> pa.BooleanArray:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -114,4 +115,4 @@ def open_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet
                 coming = fetch()
                 yield batch
 
-    return Sheet(sheet.title, sheet.names, batches)
+    return replace(sheet, batches=batches)

@@ -103,6 +103,7 @@ class _Reading:
                 raise InputError(
                     f"{sheet.title}: the feature {sheet.names[position]!r} is asked for twice or has another use"
                 )
+        self.numbers.grouping = sheet.grouping
         self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
         names, rows = [self.bag_column, *(sheet.names[position] for position in features + others)], 0
         for batch in sheet.batches(chosen):

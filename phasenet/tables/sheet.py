@@ -39,11 +39,17 @@ class Batch:
 
 @dataclass(frozen=True)
 class Sheet:
-    """An open table. ``batches`` takes the positions in ``names`` of the columns to read."""
+    """An open table.
+
+    Attributes:
+        batches: Takes the positions in ``names`` of the columns to read.
+        grouping: The marks that may separate thousands in its text.
+    """
 
     title: str
     names: list[str]
     batches: Callable[[list[int]], Iterator[Batch]]
+    grouping: str = ","
 
 
 def batch_rows(columns: int) -> int:
