@@ -20,10 +20,10 @@ def phase(cf: Tensor, eps: float = 1e-12) -> Tensor:
         cf: Values of φ as (real, imaginary) pairs, shape ``(..., 2)``.
         eps: Added to |φ|², so that the value and the gradient are finite where φ vanishes.
     """
-    real, imaginary = cf.unbind(-1)
-    # Reducing or broadcasting over an axis of two is several times slower than working on its halves.
-    inverse = torch.rsqrt(real * real + imaginary * imaginary + eps)
-    return torch.stack((real * inverse, imaginary * inverse), -1)
+    squares = cf * cf
+    # Reducing or broadcasting over an axis of two is slower than working on its halves.
+    inverse = torch.rsqrt(squares[..., 0] + squares[..., 1] + eps)
+    return cf * torch.stack((inverse, inverse), -1)
 
 
 class FourierLayer(nn.Module):

@@ -1,5 +1,6 @@
 """Plain arrays: taking them in as tensors, and cutting them into blocks."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,7 +46,7 @@ def all_finite(values: Tensor) -> bool:
         return True
     # One pass and no temporary: a sum is finite only if its terms are. It can also overflow, hence the second look.
     values = values.detach()
-    return bool(values.sum().isfinite()) or bool(values.isfinite().all())
+    return math.isfinite(values.sum().item()) or bool(values.isfinite().all())
 
 
 def offsets_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from phasenet.datasets import load_dataset, load_split
 from phasenet.errors import InputError
-from phasenet.tables import Columns, ReadOptions, packing, read_table, reader, write_table
+from phasenet.tables import Columns, ReadOptions, packing, read_table, reader, sheet, write_table
 
 POINTS = np.arange(12.0).reshape(6, 2) ** 1.5
 BAG, Y = np.repeat([7, 3, 5], 2), np.repeat([0.5, 1.5, 2.5], 2)
@@ -79,12 +79,12 @@ def test_hdf5_with_fill_values_and_packing():
 def test_spreadsheets():
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["Read me first"])
-    sheet = book.create_sheet("data")
+    page = book.create_sheet("data")
     for row in (["A title"], [], ["ID", "A", "B", "Y"], *MATRIX[:3].tolist(), [], *MATRIX[3:].tolist()):
-        sheet.append(row)
+        page.append(row)
     book.save("book.xlsx")
     check("book.xlsx")
-    book.copy_worksheet(sheet)["B5"] = "#DIV/0!"
+    book.copy_worksheet(page)["B5"] = "#DIV/0!"
     book.save("book.xlsx")
     check("book.xlsx", part="data")
     for part, message in (None, "choose one with the option part"), ("data Copy", "sheet 'data Copy', row 5"):
@@ -171,6 +171,7 @@ def test_large_tables_are_converted_once(scattered, tmp_path, monkeypatch):
     write()
     expected, finish, conversions = read(), reader._Reading.finish, []
     monkeypatch.setattr(packing, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(sheet, "BLOCK_VALUES", 2**18)
     monkeypatch.setattr(reader._Reading, "finish", lambda *arguments: conversions.append(1) or finish(*arguments))
     with ThreadPoolExecutor(2) as pool:
         tables = [*pool.map(lambda _: read(), range(2)), read()]
@@ -188,6 +189,28 @@ def test_large_tables_are_converted_once(scattered, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="row 300000"):
         read()
     assert not list(tmp_path.glob("cache/phasenet/tables/*/*"))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_gaps_are_dropped_alike_in_memory_on_disk_and_from_a_frame(seed, monkeypatch):
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(seed)
+    bag = rng.integers(400, size=20_000)
+    bag = np.sort(bag) if seed % 2 else bag
+    frame = pd.DataFrame(
+        {"id": bag.astype(str), "y": bag / 2, **dict(zip("ab", rng.normal(size=(2, len(bag))), strict=True))}
+    )
+    frame = frame.mask(rng.random(frame.shape) < 0.02)
+    frame.loc[5000:9000, "a"] = np.nan  # whole batches and bags
+    frame.to_parquet("gaps.parquet")
+    monkeypatch.setattr(sheet, "BLOCK_VALUES", 4 * int(rng.choice([1024, 4096])))
+    monkeypatch.setattr(packing, "MEMORY_BYTES", [2**27, 50_000][seed // 2 % 2])
+    source = frame if seed // 4 else "gaps.parquet"
+    table = read_table(source, Columns("id", ["a", "b"], ["y"]), ReadOptions.of(drop_missing=True))
+    expected = {name: rows[["a", "b"]].to_numpy().tolist() for name, rows in frame.dropna().groupby("id")}
+    assert dict(zip(table.ids, (own.tolist() for own in table.bags), strict=True)) == expected
+    assert table.ids == [name for name in frame["id"].dropna().unique() if name in expected]
+    assert table.numbers[:, 0].tolist() == [int(name) / 2 for name in table.ids]
+    assert table.dropped == len(frame) - len(frame.dropna())
 
 
 def test_limits_are_named(monkeypatch):

@@ -126,7 +126,8 @@ def test_rows_are_dropped_when_asked_and_counted(read, caplog):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_tables_come_back_whole(tmp_path, seed):
+def test_random_tables_come_back_whole(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr("phasenet.tables.sheet.BLOCK_VALUES", 2**18)
     rng = np.random.default_rng(seed)
     rows = 150_000 if seed < 2 else rng.integers(1, 40)  # the long ones take several batches
     names = np.array(["007", "7", "7.0", "#1", 'a "b"', "x;y,z", "é画", "1e3", "null", "'); DROP TABLE t;--"])

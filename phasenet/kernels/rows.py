@@ -10,7 +10,7 @@ from phasenet.kernels.jit import Array, kernel
 
 __all__ = ["interleave", "place_runs"]
 
-TILE_VALUES = 2048  # of the rows that are filled at once, within the first-level cache
+TILE_VALUES = 512
 
 
 @intrinsic
@@ -25,15 +25,17 @@ def _pointer(typing: Any, address: Any) -> Any:
 def _interleave(addresses: Array, limit: float, rows: Array) -> bool:
     """The columns come as addresses, since a tuple of arrays would be compiled anew for each number of them."""
     (n, d), faults = rows.shape, 0
-    step = max(8, TILE_VALUES // d)
+    step = max(32, TILE_VALUES // d)
+    tile = np.empty((step, d))  # scattered writes stay in the cache, and the rows are written in order
+    values = tile.reshape(-1)
     for first in range(0, n, step):
-        tile = rows[first : first + step]
-        values = tile.reshape(-1)
         for k in range(d):
             column = carray(_pointer(addresses[k]), n)[first : first + step]
             for i in range(len(column)):
                 tile[i, k] = column[i]
-        for i in range(len(values)):
+        target = rows[first : first + step].reshape(-1)
+        for i in range(len(target)):
+            target[i] = values[i]
             faults += not abs(values[i]) < limit
     return faults == 0
 

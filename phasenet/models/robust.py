@@ -139,7 +139,7 @@ class RobustNetwork(Network):
 
     @staticmethod
     def _features(cf: Tensor) -> Tensor:
-        real, imaginary = cf.unbind(-1)
+        real, imaginary = cf.movedim(-1, 0).contiguous()  # PyTorch does not vectorise over strided values
         power = real * real + imaginary * imaginary
         inverse = (power + PHASE_FLOOR).rsqrt()
         # At a low frequency 1 − |φ|² is the variance along it, so its logarithm tells scales apart evenly.

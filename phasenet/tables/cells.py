@@ -49,7 +49,7 @@ def changes(columns: list[pa.Array]) -> Integers:
         differs = reduce(pc.or_, (pc.not_equal(own[1:], own[:-1]) for own in stored))
     except pa.ArrowNotImplementedError:
         return np.arange(rows)
-    later = pc.indices_nonzero(differs.fill_null(True)).to_numpy().astype(np.int64)
+    later = pc.indices_nonzero(differs.fill_null(True) if differs.null_count else differs).to_numpy().astype(np.int64)
     return np.concatenate([[0], later + 1])
 
 
@@ -92,7 +92,7 @@ class Numbers:
             or kind in (pa.bool_(), pa.null())
         ):
             raise InputError(f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out")
-        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        values = (cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)).to_numpy(False)
         if self.options.missing:  # a fill value was rounded to its column's precision when it was stored
             stored = np.float32 if kind == pa.float32() else np.float64
             with np.errstate(over="ignore"):
@@ -156,7 +156,7 @@ class Names:
             distinct = cells.dictionary
             if pa.types.is_floating(distinct.type):
                 distinct = pc.if_else(pc.is_nan(distinct), None, distinct)
-            names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_numpy(zero_copy_only=False).tolist()
+            names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_pylist()
         except pa.ArrowException:
             raise InputError(f"{place(0)} holds {cells.type} values, which cannot serve as names") from None
         known = self.codes

@@ -4,9 +4,10 @@ import csv
 import io
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,15 +20,25 @@ from phasenet.tables.sheet import HEAD_ROWS, Batch, ReadOptions, Sheet, find_hea
 __all__ = ["open_delimited"]
 
 
+@cache
+def _database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
+
+
 def _separator(head: list[str]) -> str:
+    text = "".join(head)
+    if len(candidates := [mark for mark in ",;\t|" if mark in text]) < 2:  # a folder may hold thousands of files
+        return "".join(candidates) or ","
     import duckdb
 
     query = (
         "SELECT Delimiter FROM sniff_csv(?, all_varchar=true, ignore_errors=true, strict_mode=false, null_padding=true)"
     )
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as connection:
+    with tempfile.TemporaryDirectory() as folder, _database().cursor() as connection:
         sample = Path(folder, "head.csv")
-        sample.write_text("".join(head), encoding="utf-8")
+        sample.write_text(text, encoding="utf-8")
         try:
             return connection.execute(query, [str(sample)]).fetchall()[0][0]
         except duckdb.Error:

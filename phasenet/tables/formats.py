@@ -107,12 +107,13 @@ def open_sheet(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet
         sheet = _OPENERS[path.suffix.lower()](path, wanted, options)
 
     def batches(chosen: list[int]) -> Iterator[Batch]:
-        """Decode the next batch on another thread while the caller works on this one."""
+        """Decode the batch after a large one on another thread, while the caller works."""
         with _naming_the_file(path), ThreadPoolExecutor(1) as thread:
-            fetch = partial(thread.submit, partial(next, sheet.batches(chosen), None))
-            coming = fetch()
-            while (batch := coming.result()) is not None:
-                coming = fetch()
+            fetch = partial(next, sheet.batches(chosen), None)
+            batch = fetch()
+            while batch is not None:
+                coming = thread.submit(fetch).result if len(batch.rows) >= 4096 else fetch
                 yield batch
+                batch = coming()
 
     return replace(sheet, batches=batches)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from phasenet.options import Options
 from phasenet.schema import normalise
-from phasenet.tensors import Integers
+from phasenet.tensors import BLOCK_VALUES, Integers
 
 __all__ = ["HEAD_ROWS", "Batch", "ReadOptions", "Sheet", "batch_rows", "find_header", "has_columns"]
 
@@ -54,7 +54,7 @@ class Sheet:
 
 def batch_rows(columns: int) -> int:
     """Return how many rows to read at once."""
-    return max(1024, min(2**17, 2**20 // columns))
+    return max(1024, BLOCK_VALUES // columns)
 
 
 def has_columns(names: Sequence[str], wanted: Sequence[str]) -> bool:
@@ -69,7 +69,11 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str], options: R
     fills more than one cell, which passes over a title.
     """
     keys = {normalise(name) for name in wanted if options.header}
-    scores = [(len(keys & set(map(normalise, row))), min(2, sum(bool(cell.strip()) for cell in row))) for row in rows]
+    scores: list[tuple[int, int]] = []
+    for row in rows:
+        scores.append((len(keys & set(map(normalise, row))), min(2, sum(bool(cell.strip()) for cell in row))))
+        if scores[-1] == (len(keys), 2):  # no later row can do better
+            break
     first = scores.index(max(scores))
     if options.header:
         return first + 1, [name.strip() for name in rows[first]]
