@@ -8,10 +8,6 @@ hydra:
       level: WARNING
   job:
     chdir: false
-  help:
-    app_name: python -m phasenet.${hydra.job.config_name}
-    header: ${hydra.help.app_name} [group=choice] [option=value] …
-    footer: Add --cfg job to see the settings that a command line gives.
 defaults:
   - override hydra/job_logging: none
   - _self_

@@ -1,3 +1,5 @@
+# Tests whether two samples differ, and whether one could be merely noisier.
+# For example: x=before.csv y=after.csv
 defaults: [reading, command, _self_]
 
 x: null # two files, with a row for each measurement;

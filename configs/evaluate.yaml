@@ -1,3 +1,5 @@
+# Scores a saved model on any data set, under any noise.
+# For example: checkpoint=run/model.pt dataset=table dataset.path=labelled.csv noise=laplace
 defaults:
   - dataset: null # the one that the model was trained on
   - noise: gaussian

@@ -1,3 +1,5 @@
+# Applies a saved model to a table of new bags.
+# For example: checkpoint=run/model.pt input=new.csv output=predictions.csv
 defaults: [reading, command, _self_]
 
 checkpoint: null # a run's model.pt

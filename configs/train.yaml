@@ -1,3 +1,5 @@
+# Fits a model, scores it on held-out bags, clean and under noise, and writes a folder of results.
+# For example: dataset=table dataset.path=my.csv dataset.bag=group dataset.target=mass hydra.run.dir=run
 defaults:
   - dataset: gama
   - model: robust

@@ -6,3 +6,4 @@ from phasenet.layers import FourierLayer, PhaseLayer
 from phasenet.models import load
 
 __all__ = ["Bags", "FourierLayer", "PhaseLayer", "ecf", "load"]
+__version__ = "0.1.0"

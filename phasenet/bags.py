@@ -181,6 +181,10 @@ class Bags:
         means = torch.segment_reduce(self.points.double(), "mean", offsets=self.offsets, unsafe=True)
         return means.to(self.points.dtype)
 
+    def steady_features(self) -> Tensor:
+        """Flag, with shape ``(d,)``, the features that are constant within every bag."""
+        return (self.points == self.per_point(self.points[self.offsets[:-1]])).all(0)
+
     def blocks(self, max_bags: int = BLOCK_BAGS, index: Integers | None = None) -> Iterator[Bags]:
         """Yield the bags, or those in ``index``, in order and a few at a time, so that working memory is bounded."""
         sizes = np.diff(self.host_offsets)
@@ -206,14 +210,16 @@ BagsLike = Bags | Tensor | NDArray[Any] | Sequence[Any]
 
 
 def as_bags(bags: BagsLike, names: Sequence[str] | None = None) -> Bags:
-    """Accept ``Bags``, a ``(B, n, d)`` array or tensor, or a sequence of ``(n_i, d)`` ones."""
+    """Accept ``Bags``, a ``(B, n, d)`` array or tensor, or a nested tensor or sequence of ``(n_i, d)`` ones."""
     if isinstance(bags, Bags):
         return bags
+    if isinstance(bags, Tensor) and bags.is_nested:
+        return Bags.from_list(bags.unbind())
     if isinstance(bags, Tensor) or (isinstance(bags, np.ndarray) and bags.dtype != object):
         return Bags.from_dense(bags)
     if column_names(bags):
         raise InputError(
-            "a data frame is one bag: pass a list of them, such as [rows for _, rows in frame.groupby(...)]"
+            "a data frame is one bag: pass a list of them, such as [rows[features] for _, rows in frame.groupby(...)]"
         )
     return Bags.from_list(bags, names)
 
@@ -252,12 +258,14 @@ def _joined(bags: list[Any]) -> Tensor | None:
 def _matrices(bags: list[Any], names: Sequence[str] | None) -> list[Tensor]:
     """Convert each bag, with a data frame's columns in the right order, or name the one that is at fault."""
     parts: list[Tensor] = []
+    wanted = names
     for i, bag in enumerate(bags):
         own = column_names(bag)
-        names = names or own
+        wanted = wanted or own
+        # Columns beyond the first frame's could be features that it lacks, so only `names` may leave any out.
+        if own and wanted and own != wanted and (names or len(own) == len(wanted)):
+            bag = bag[[bag.columns[find_column(name, own, f"bag {i}")] for name in wanted]]
         part = _matrix(bag, f"bag {i}")
-        if own and names and own != names and len(own) == len(names):
-            part = part[:, [find_column(name, own, f"bag {i}") for name in names]]
         if parts and part.shape[1] != parts[0].shape[1]:
             raise InputError(f"bag {i} has {part.shape[1]} features, but bag 0 has {parts[0].shape[1]}")
         parts.append(part)

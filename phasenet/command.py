@@ -1,21 +1,27 @@
 """What the commands share: Hydra, logging, and errors without a traceback."""
 
+import gc
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from phasenet.errors import InputError, PhasenetError
 from phasenet.files import CONFIGS
-from phasenet.options import checked, defaults
+from phasenet.options import checked
+from phasenet.usage import help_text, options_of, unknown_option
 
 __all__ = ["given", "path", "plain", "reporting_errors", "run"]
 
@@ -31,9 +37,8 @@ def plain(config: DictConfig, name: str) -> dict[str, Any]:
         values: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
         raise InputError(str(error).splitlines()[0]) from None
-    known = {*defaults(name), *defaults("reading"), "dataset", "model", "noise", "trainer"}
-    for option in values.keys() - known:
-        raise InputError(f"unknown option {option}: add --help to see the options")
+    for option in values.keys() - options_of(name).keys():
+        raise InputError(unknown_option(name, option))
     return values
 
 
@@ -50,8 +55,11 @@ def path(config: dict[str, Any], name: str) -> Path:
 
 
 @contextmanager
-def reporting_errors() -> Iterator[None]:
-    """Show the package's log, and end the process with a one-paragraph message if the user has something to mend."""
+def reporting_errors(section: str = "") -> Iterator[None]:
+    """Show the package's log, and end the process with a one-paragraph message if the user has something to mend.
+
+    ``section`` is what this command's users write before the options of ``configs/reading.yaml``.
+    """
     logger, handler = logging.getLogger("phasenet"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -59,9 +67,12 @@ def reporting_errors() -> Iterator[None]:
     try:
         yield
     except (PhasenetError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
+        if not any(own.startswith("hydra.run.dir") for own in HydraConfig.get().overrides.hydra):
+            with suppress(OSError):  # Hydra made the run's folder, which may still be empty
+                os.removedirs(HydraConfig.get().run.dir)
+        sys.exit(f"error: {error}".replace("the option ", f"the option {section}"))
+    except KeyboardInterrupt as interrupt:
+        print("\nInterrupted.", *getattr(interrupt, "__notes__", []), file=sys.stderr)
         sys.exit(130)
     finally:
         logger.removeHandler(handler)
@@ -69,11 +80,35 @@ def reporting_errors() -> Iterator[None]:
         logger.propagate = True
 
 
+def _quoted(argument: str) -> str:
+    """Quote a value, or a list's items, that Hydra's grammar would refuse, such as ``données.csv`` or ``mass (kg)``."""
+    name, equals, value = argument.partition("=")
+    if not equals or name.startswith("-"):
+        return argument
+    try:
+        OverridesParser.create().parse_overrides([argument])
+    except HydraException:
+        if listed := re.fullmatch(r"\[(.*)\]", value):
+            items = (QuotedString(item.strip(" '\""), Quote.single) for item in listed[1].split(","))
+            return f"{name}=[{','.join(item.with_quotes() for item in items)}]"
+        return f"{name}={QuotedString(value, Quote.single).with_quotes()}"
+    return argument
+
+
 def run(name: str, task: Callable[[DictConfig], Any]) -> None:
     """Call a task with ``configs/<name>.yaml`` and the command line's changes to it."""
-    names = {argument.partition("=")[0] for argument in sys.argv[1:]}
-    if "dataset.path" in names and not names & {"dataset", "experiment"}:  # a file with no data set named is a table
-        sys.argv.insert(
-            next(i for i, argument in enumerate(sys.argv) if argument.startswith("dataset.path=")), "dataset=table"
-        )
-    hydra.main(str(CONFIGS), name, version_base="1.3")(task)()
+    arguments = [_quoted(argument) for argument in sys.argv[1:]]
+    names = [argument.partition("=")[0] for argument in arguments]
+    if "dataset.path" in names and not {"dataset", "experiment"} & set(names):  # a file with no data set is a table
+        arguments.insert(names.index("dataset.path"), "dataset=table")
+    if {"-h", "--help"} & set(names):
+        print(help_text(name, arguments))
+        return
+    gc.set_threshold(10_000, 10, 1000)  # each full collection would walk all the objects that the libraries import
+    sys.argv[1:], os.environ["HYDRA_FULL_ERROR"] = arguments, "1"  # Hydra raises its errors instead of printing them
+    try:
+        hydra.main(str(CONFIGS), name, version_base="1.3")(task)()
+    except HydraException as error:
+        unknown = re.match(r"Could not override '(.*?)'", str(error))
+        message = unknown_option(name, unknown[1]) if unknown else str(error).partition("Config search path")[0]
+        sys.exit(f"error: {message.strip()}")

@@ -79,7 +79,7 @@ def compare_files(config: dict[str, Any], folder: Path) -> None:
         rng=options.seed,
         device=choose_device(options.accelerator),
     )
-    run_folder.set_aside(folder, ["comparison.json", "report.html"])
+    run_folder.claim(folder, "compare")
     write_comparison(folder, result, dict(zip("xy", sources, strict=True)))
     for name, source, rows in zip("xy", sources, result.rows, strict=True):
         print(f"{name} is {source}: {rows} rows")

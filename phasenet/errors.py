@@ -1,6 +1,6 @@
 """Errors that a user can act on. The commands print these without a traceback."""
 
-__all__ = ["DivergenceError", "InputError", "PhasenetError"]
+__all__ = ["DivergenceError", "InputError", "OutOfRangeWarning", "PhasenetError"]
 
 
 class PhasenetError(Exception):
@@ -13,3 +13,7 @@ class InputError(PhasenetError, ValueError):
 
 class DivergenceError(PhasenetError, RuntimeError):
     """Training blew up."""
+
+
+class OutOfRangeWarning(UserWarning):
+    """New bags are far from anything that a model was trained on."""

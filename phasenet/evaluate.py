@@ -43,18 +43,12 @@ def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
     checkpoint = command.path(config, "checkpoint")
     model, noise = load(checkpoint, choose_device(config["accelerator"])), NoiseOptions.parse(config["noise"])
     seed = checked("seed", model.origin.get("seed", 0) if config["seed"] is None else config["seed"], Seed)
-    if folder.resolve() in (checkpoint.resolve(), checkpoint.resolve().parent):
-        raise InputError(f"{folder} holds the model and its run's results: choose another hydra.run.dir")
     options, trained_on = config.get("dataset") or {}, model.origin.get("dataset", {})
     if named := "name" in options:  # what the user leaves unsaid about the columns is as in training
-        columns: dict[str, Any] = {
-            "bag": model.schema.bag,
-            "features": model.schema.features,
-            "target": model.schema.targets,
-        }
+        schema = model.schema
+        columns: dict[str, Any] = {"bag": model.bag_column, "features": schema.features, "target": schema.targets}
         columns |= {"absolute": [], "missing": trained_on.get("missing", [])}
-        columns |= {"task": "classification" if model.schema.classes else "regression"}
-        columns |= {"bag": None} if trained_on.get("name") == "table" and trained_on["bag"] is None else {}
+        columns |= {"task": "classification" if schema.classes else "regression"}
         if options["name"] == "gama" or options.get("path"):
             options |= {
                 name: value for name, value in columns.items() if name in options and f"dataset.{name}" not in given
@@ -65,7 +59,7 @@ def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
         options, named = {**trained_on, **options}, bool(options)
 
     result = assess(model, _bags_to_score(model, options, named), noise, seed)
-    run_folder.set_aside(folder, run_folder.RESULTS)
+    run_folder.claim(folder, "evaluate")
     write_results(folder, result, {**config, "dataset": options, "model": model.settings.plain()})
     print(summary(result), f"Results are in {folder}", sep="\n")
     return result.metrics["test"][result.metrics["error"]]
@@ -73,7 +67,7 @@ def evaluate(config: dict[str, Any], folder: Path, given: set[str]) -> float:
 
 def main(settings: DictConfig) -> float:
     """Run Hydra's job."""
-    with command.reporting_errors():
+    with command.reporting_errors("dataset."):
         return evaluate(
             command.plain(settings, "evaluate"), Path(HydraConfig.get().runtime.output_dir), command.given()
         )

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from phasenet.bags import BagsLike, as_bags
 from phasenet.characteristic import ecf
+from phasenet.errors import InputError
 from phasenet.frequencies import gaussian_frequencies, median_bandwidth
 
 __all__ = ["FourierLayer", "PhaseLayer", "phase"]
@@ -75,14 +76,17 @@ class FourierLayer(nn.Module):
 
     def characteristic(self, bags: BagsLike) -> Tensor:
         """Return φ at this layer's frequencies, shape ``(B, m, 2)``, in their precision or at least float32."""
-        return ecf(as_bags(bags).to(torch.promote_types(self.frequencies.dtype, torch.float32)), self.frequencies)
+        bags = as_bags(bags)
+        if bags.num_features != self.in_features:
+            raise InputError(f"this layer takes {self.in_features} features, but the bags have {bags.num_features}")
+        return ecf(bags.to(torch.promote_types(self.frequencies.dtype, torch.float32)), self.frequencies)
 
     def features(self, cf: Tensor) -> Tensor:
         """Turn ``(B, m, 2)`` values of φ into this layer's ``(B, 2m)`` output."""
         return cf.flatten(1) / math.sqrt(cf.shape[1])
 
     def forward(self, bags: BagsLike) -> Tensor:
-        """Map ``Bags`` or a ``(B, n, d)`` tensor to features of shape ``(B, 2m)``."""
+        """Map ``Bags``, a ``(B, n, d)`` tensor or a list of ``(n_i, d)`` ones to features of shape ``(B, 2m)``."""
         return self.features(self.characteristic(bags)).to(self.frequencies.dtype)
 
     def extra_repr(self) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-__all__ = ["FAILURE", "SweepSummary"]
+from phasenet.run_folder import FAILURE
 
-FAILURE = "error.txt"  # what a run of a sweep leaves if it stops, so that the other runs can go on
+__all__ = ["SweepSummary"]
 
 
 class SweepSummary(Callback):

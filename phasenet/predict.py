@@ -48,8 +48,7 @@ def predict(config: dict[str, Any], given: set[str]) -> None:
     _check_output(output)
     reading = ReadOptions.take(dict(config))
     reading = replace(reading, missing=reading.missing + checked("missing", trained_on.get("missing", []), list[float]))
-    by_file = trained_on.get("name") == "table" and trained_on.get("bag") is None
-    bag_column = checked("bag", config["bag"], str | None) if "bag" in given else None if by_file else schema.bag
+    bag_column = checked("bag", config["bag"], str | None) if "bag" in given else model.bag_column
     coverage = config["coverage"] or (COVERAGE if model.calibration.supports(COVERAGE) else None)
     table = read_table(source, Columns(bag_column, schema.features), reading)
 

@@ -12,17 +12,28 @@ from phasenet.files import atomic
 from phasenet.models.storage import read_plain
 from phasenet.options import checked
 
-__all__ = ["RESULTS", "resumed_config", "save_config", "set_aside"]
+__all__ = ["FAILURE", "claim", "resumed_config", "save_config"]
 
-RESULTS = ["metrics.json", "predictions.csv", "report.html"]
-RUN = [*RESULTS, "config.yaml", "model.pt", "checkpoints", "error.txt", "hparams.yaml", "events.out.tfevents.*"]
+FAILURE = "error.txt"  # what a run of a sweep leaves if it stops, so that the other runs can go on
+OWNER = ".phasenet"  # names the command whose results a folder holds
+_SCORES = ["metrics.json", "predictions.csv", "report.html"]
+OUTPUTS = {
+    "train": [*_SCORES, "config.yaml", "model.pt", "checkpoints", FAILURE, "hparams.yaml", "events.out.tfevents.*"],
+    "evaluate": _SCORES,
+    "compare": ["comparison.json", "report.html"],
+}
 
 log = logging.getLogger(__name__)
 
 
-def set_aside(folder: Path, outputs: list[str] = RUN) -> None:
-    """Move whatever a command would overwrite into a subfolder."""
-    found = [path for pattern in outputs for path in folder.glob(pattern)]
+def claim(folder: Path, command: str) -> None:
+    """Move a command's earlier results into a subfolder. Files of those names that it did not write are refused."""
+    found, owner = [path for pattern in OUTPUTS[command] for path in folder.glob(pattern)], folder / OWNER
+    previous = owner.read_text(encoding="utf-8") if owner.exists() else None
+    if previous != command and (names := [path.name for path in found if path.name != FAILURE]):
+        raise InputError(f"{folder} holds {', '.join(names)}, which {command} did not write: choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    owner.write_text(command, encoding="utf-8")
     if found:
         earlier = next(path for number in itertools.count(1) if not (path := folder / f"earlier-{number}").exists())
         earlier.mkdir()
@@ -40,7 +51,8 @@ def save_config(folder: Path, config: dict[str, Any]) -> None:
 def resumed_config(folder: Path, given: dict[str, Any], names: set[str]) -> dict[str, Any]:
     """Return a run's recorded settings, with the command line's changes to those that leave its model the same."""
     if not (folder / "config.yaml").is_file():
-        raise InputError(f"resume: {folder} is not a run's folder, since it has no config.yaml")
+        inside = "".join(f". Try {path.parent}" for path in sorted(folder.glob("*/config.yaml"))[:1])
+        raise InputError(f"resume: {folder} is not a run's folder, since it has no config.yaml{inside}")
     config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
     for name in names:
         section, _, option = name.partition(".")

@@ -1,5 +1,6 @@
 """The names that tie a model to the columns of a table."""
 
+import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,7 +34,10 @@ def find_column(wanted: str, names: Sequence[str], where: str) -> int:
         raise InputError(f"{where} has {len(found)} columns that could be {wanted!r}: rename all but one")
     if not found:
         shown = ", ".join(map(repr, names[:30])) + (", …" if len(names) > 30 else "")
-        raise InputError(f"{where} has no column {wanted!r}: its columns are {shown}. Rename one, or ask for another")
+        advice = "".join(f"Did you mean {name!r}?" for name in difflib.get_close_matches(wanted, names, 1, 0.75))
+        raise InputError(
+            f"{where} has no column {wanted!r}: its columns are {shown}. {advice or 'Rename one, or ask for another'}"
+        )
     return found[0]
 
 

@@ -2,20 +2,23 @@
 
 import logging
 import math
+import shlex
+import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from phasenet import command, run_folder
-from phasenet.datasets import load_split
+from phasenet.datasets import Dataset, load_split
 from phasenet.errors import InputError, PhasenetError
 from phasenet.models import model_settings, save
-from phasenet.multirun import FAILURE
 from phasenet.options import Seed, checked
+from phasenet.run_folder import FAILURE
 from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
 from phasenet.training.metrics import error_name, scores
@@ -26,6 +29,21 @@ from phasenet.training.scoring import assess
 __all__ = ["main", "train"]
 
 log = logging.getLogger("phasenet.train")
+
+
+def _describe_columns(dataset: Dataset, options: dict[str, Any]) -> None:
+    """Show what was taken for granted about a user's table, since a second label would pass for a feature."""
+    if options.get("features", []) is None:
+        steady = dataset.everything().sample_bags().steady_features().tolist()
+        names = [
+            name + " (constant in each bag)" * flag for name, flag in zip(dataset.schema.features, steady, strict=True)
+        ]
+        log.info(
+            "Features: %s. Choose others with dataset.features",
+            textwrap.shorten(", ".join(names), 600, placeholder=" …"),
+        )
+    if options.get("task", "") is None and not dataset.schema.classes and len(np.unique(dataset.targets)) == 2:
+        log.info("The target has only two values. For classes and probabilities, set dataset.task=classification")
 
 
 def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
@@ -45,10 +63,11 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
     leader = not options.launched_rank  # of several processes that all run this command, the first one writes
     if leader:
         if not resume:
-            run_folder.set_aside(folder)
+            run_folder.claim(folder, "train")
         run_folder.save_config(folder, config | {"fingerprint": fingerprint})
         log.info("Training %s on %s in %s", settings.name, dataset.title, folder)
         log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
+        _describe_columns(dataset, config["dataset"])
     fitted = fit(settings, split, options, seed, folder, resume)
     if leader:
         fitted.model.origin = {"dataset": config["dataset"], "simulated": dataset.simulated, "seed": seed}
@@ -73,7 +92,7 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
 
 def main(settings: DictConfig) -> float:
     """Run Hydra's job. Sweepers minimise what this returns."""
-    with command.reporting_errors():
+    with command.reporting_errors("dataset."):
         config, job = command.plain(settings, "train"), HydraConfig.get()
         for name in ("path", "labels"):  # so that resume and evaluate find the files from anywhere
             if config["dataset"].get(name) is not None:
@@ -86,6 +105,10 @@ def main(settings: DictConfig) -> float:
             config = run_folder.resumed_config(folder, config, command.given())
         try:
             return train(config, folder, resume is not None)
+        except KeyboardInterrupt as interrupt:
+            if (folder / "checkpoints/last.ckpt").exists():
+                interrupt.add_note(f"To go on: python -m phasenet.train {shlex.quote(f'resume={folder}')}")
+            raise
         except PhasenetError as error:
             if job.mode != RunMode.MULTIRUN:
                 raise

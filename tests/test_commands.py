@@ -89,7 +89,7 @@ def test_every_config_composes(choice):
 
 
 @pytest.mark.parametrize("model", ["model=robust", "model=phase_net"])
-def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch, model):
+def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch, capsys, model):
     from phasenet.training.module import NetworkModule
 
     command("train", *CLUSTERS, model, "trainer.accelerator=cpu", "seed=3", "hydra.run.dir=whole")
@@ -104,6 +104,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch, mode
     monkeypatch.setattr(NetworkModule, "training_step", interrupted_once)
     with pytest.raises(SystemExit, match="130"):
         command("train", *CLUSTERS, model, "trainer.accelerator=cpu", "seed=3", "hydra.run.dir=run")
+    assert f"python -m phasenet.train resume={Path('run').absolute()}" in capsys.readouterr().err
     with pytest.raises(SystemExit, match="seed differs"):
         command("train", "resume=run", "seed=4")
     for _ in range(2):  # the second time there is nothing left to train
@@ -161,7 +162,9 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
         with pytest.raises(SystemExit, match=message):
             command("predict", "checkpoint=run/model.pt", "input=new.csv", f"output={output}")
     command("predict", "checkpoint=run/model.pt", "input=my.csv", "output=out/p.csv")
-    command("compare", "x=my.csv", "y=new.csv", "features=[r]", "block=1", "hydra.run.dir=run")  # leaves the model be
+    for other in ["compare", "x=my.csv", "y=new.csv", "features=[r]", "block=1"], ["evaluate", "checkpoint=run"]:
+        with pytest.raises(SystemExit, match=f"report.html, which {other[0]} did not write"):
+            command(*other, "hydra.run.dir=run")
 
     command("evaluate", "checkpoint=run/model.pt", *QUICK[2:], "hydra.run.dir=again")
     assert all(metrics("again")[key] == metrics()[key] for key in ("test", "noise", "mean_predictor"))
@@ -201,7 +204,13 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
     [
         (["train", "model.num_frequencies=1.5"], "model.num_frequencies must be a whole number"),
         (["train", "+model.depth=3"], "unknown option model.depth"),
-        (["train", "+colour=3"], "unknown option colour"),
+        (["train", "+colour=3"], "unknown option colour: train takes seed, folds"),
+        (["train", "epochs=3"], "did you mean trainer.max_epochs"),
+        (["train", "modle=plrr"], "did you mean model"),
+        (["train", "model=plr"], "(?s)model/plr.*plrr"),
+        (["train", "-m", "model=robust,plrr", "model.noise=0,3"], "model.noise can be set only with model=robust"),
+        (["predict", "model=run"], "predict takes checkpoint, input"),
+        (["train", "dataset.target=log_mas"], "Did you mean 'log_mass'"),
         (["train", "noise.family=pink"], "one of gaussian, laplace"),
         (["train", "noise.features=[mass]"], "noise.features.*no column 'mass'"),
         (["train", "folds=1"], "at least 2"),
@@ -214,6 +223,41 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
 def test_mistakes_get_a_message(command, arguments, message):
     with pytest.raises(SystemExit, match=message):
         command(*arguments)
+    assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize("name", ["train", "predict", "evaluate", "compare"])
+def test_help_explains_the_commands_own_options(command, name):
+    from phasenet.usage import options_of
+
+    grouped = name in ("train", "evaluate")
+    printed = command(name, "--help", *["dataset=table"] * grouped)
+    assert all(f"{option}=" in printed for option, choices in options_of(name).items() if not choices)
+    assert f"{'dataset.' * grouped}drop_missing=false" in printed and "# drop the rows" in printed
+    assert "For example" in printed and ("noise.levels=" in printed) == grouped
+
+
+def test_names_need_no_second_quotes_and_advice_can_be_followed(command, catalogue):
+    _, columns = catalogue
+    names = {"group": "group", "v": "vitesse (µm)", "r": "r=1", "mass": "mass (kg)"}
+    columns["mass"] = np.where(columns["mass"] > 2, 1.0, 0.0)
+    columns["v"][5] = np.nan
+    write_table("données 1.csv", [*((names[key], cells) for key, cells in columns.items()), ("twin", columns["mass"])])
+    arguments = ["dataset.path=données 1.csv", "dataset.bag=group", "dataset.target=mass (kg)", "model=lgrr", *QUICK]
+    with pytest.raises(SystemExit, match=r"dataset\.drop_missing=true"):
+        command("train", *arguments)
+    arguments += ["dataset.drop_missing=true", "hydra.run.dir=run"]
+    printed = command("train", *arguments)
+    assert "Features: vitesse (µm), r=1, twin (constant in each bag)." in printed and "task=classification" in printed
+    command("train", *arguments, "dataset.features=[r=1, vitesse (µm)]")
+    assert load("run").schema.features == ["r=1", "vitesse (µm)"]
+
+
+def test_a_users_own_files_stay_where_they_are(command):
+    Path("config.yaml").write_text("mine")
+    with pytest.raises(SystemExit, match=r"config\.yaml, which train did not write"):
+        command("train", *CLUSTERS, "hydra.run.dir=.")
+    assert [path.read_text() for path in Path().iterdir()] == ["mine"]
 
 
 def test_classification_with_text_labels(command, catalogue):

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from phasenet import Bags, load
+from phasenet.errors import OutOfRangeWarning
 from phasenet.estimators import BagClassifier, BagRegressor, FourierFeatures, PhaseFeatures
 from phasenet.models import MODELS
 
@@ -123,6 +125,7 @@ def test_missing_classes_and_groups(gap):
         BagRegressor().fit(X, Y, groups=labels)
 
 
+@pytest.mark.filterwarnings("ignore::phasenet.errors.OutOfRangeWarning")
 def test_training_on_one_point_bags_stays_sane_on_larger_ones():
     predictions = BagRegressor(max_epochs=3, random_state=0).fit([bag[:1] for bag in X], Y).predict(X)
     assert predictions.min() > 0.5 and predictions.max() < 4.5
@@ -132,3 +135,15 @@ def test_use_before_fit():
     for call in (BagRegressor().predict, BagClassifier().predict, PhaseFeatures().transform):
         with pytest.raises(NotFittedError):
             call(X)
+
+
+def test_frames_are_read_by_name_and_a_change_of_unit_is_noticed():
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
+    y = rng.uniform(1, 3, 40)
+    X = [pd.DataFrame(rng.normal(0, scale, (30, 2)), columns=["v", "r"]) for scale in y]
+    model = BagRegressor("lgrr", absolute=["v"], random_state=0).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        expected = model.predict(X)
+    assert np.array_equal(model.predict([own.assign(site="a", v=-own.v)[["site", "r", "v"]] for own in X]), expected)
+    with pytest.warns(OutOfRangeWarning, match="range in r: check the units"):
+        model.predict([own.assign(r=1000 * own.r) for own in X])

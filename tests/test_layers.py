@@ -103,3 +103,10 @@ def test_each_bag_and_feature_draws_its_own_noise_variance():
     variances = bag_noise(bags, torch.tensor([1.0, 9.0])).view(500, 2000, 2).var(1) / torch.tensor([1, 9])
     assert stats.kstest(variances.flatten().numpy(), "uniform").statistic < 0.06
     assert abs(np.corrcoef(variances.T)[0, 1]) < 0.15
+
+
+def test_layers_take_nested_tensors_and_name_a_wrong_width():
+    layer, bags = PhaseLayer(3, 8), [torch.randn(4, 3), torch.randn(9, 3)]
+    assert layer(torch.nested.nested_tensor(bags, layout=torch.jagged)).equal(layer(bags))
+    with pytest.raises(ValueError, match="takes 3 features, but the bags have 2"):
+        layer(torch.randn(4, 10, 2))

@@ -188,7 +188,8 @@ def test_noise_protocols(small, protocol, features, expected):
     model.core.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].points))
     noisy_outputs(model, split.test, NoiseOptions.of(levels=[3], protocol=protocol, features=features), 0)
     added = torch.stack(seen) - model.scaler(split.test.gather()).points
-    assert added.square().mean((0, 1)).tolist() == pytest.approx([1.5 * share for share in expected], rel=0.2, abs=1e-9)
+    ratios = added.square().mean((0, 1)) / model.scaler.standardise(points).var(0)
+    assert ratios.tolist() == pytest.approx([1.5 * share for share in expected], rel=0.1, abs=1e-9)
 
 
 def test_physical_noise_comes_before_the_absolute_value(small):
@@ -203,7 +204,8 @@ def test_bags_in_another_unit_are_flagged(small):
     model, bags = fitted(small, "lgrr").model, small.test.gather()
     assert not model.out_of_range(bags).any()
     assert all(model.out_of_range(bags.with_points(factor * bags.points)).all() for factor in (1e3, 1e-3))
-    assert np.isfinite(model.predict([[[1e300]]])).all()
+    with pytest.warns(UserWarning, match="check the units"):
+        assert np.isfinite(model.predict([[[1e300]]])).all()
     with pytest.raises(InputError, match="2 features, but the model takes 1: v_los"):
         model.predict(Bags.from_dense(torch.ones(1, 3, 2)))
 

@@ -76,6 +76,20 @@ def test_unnamed_columns_are_not_features(read):
     assert contents(read(text, columns=Columns("id", None, ["y"]))) == EXPECTED
 
 
+def test_row_numbers_are_a_feature_only_by_name(read):
+    rng = np.random.default_rng(0)
+
+    def table(index):
+        return "index,x\n" + "".join(f"{number},{rng.normal()}\n" for number in index)
+
+    for index in (range(1, 41), rng.permutation(3000)[:2000]):  # as written, and after filtering and sorting
+        with pytest.raises(InputError, match=r"'index' only numbers the rows.*features="):
+            read(table(index), columns=Columns(None, None))
+        assert read(table(index), columns=Columns(None, ["index"])).bags.points[:, 0].tolist() == list(index)
+    for counts in (rng.poisson(50, 40), rng.integers(10**6, size=40), [*range(2000), 7]):
+        assert read(table(counts), columns=Columns(None, None)).features == ["index", "x"]
+
+
 def test_parquet(tmp_path):
     columns = {"y": [0.25, 0.25, 1, 2, 2], "r": [10, 20, 30, 40, 50], "v_los": np.float32([-1.5, 2.25, 1234.5, 4, 5])}
     pq.write_table(

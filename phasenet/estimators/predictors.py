@@ -66,7 +66,7 @@ class _BagEstimator(OnBags):
         patience: A network stops after this many epochs without a better validation loss.
         validation_fraction: The share of the bags held out for stopping and tuning.
         calibration_fraction: The share, up to 1,000 bags, held out for a regression's intervals; 0 gives none.
-        absolute: The positions of features whose absolute value the model uses.
+        absolute: The names or positions of features whose absolute value the model uses.
         feature_names: The columns' names, which ``phasenet.predict`` looks for in a file.
         accelerator: ``"auto"`` takes a GPU if there is one; or ``"cpu"`` or ``"cuda"``.
         random_state: Fixes the validation bags, the frequencies and the order of batches.
@@ -89,7 +89,7 @@ class _BagEstimator(OnBags):
         patience: int | None = None,
         validation_fraction: float = 0.15,
         calibration_fraction: float = 0.125,
-        absolute: Sequence[int] = (),
+        absolute: Sequence[int | str] = (),
         feature_names: Sequence[str] | None = None,
         accelerator: str = "auto",
         random_state: RandomState = None,
@@ -132,7 +132,7 @@ class _BagEstimator(OnBags):
         parts = hold_out(dataset.everything(), validation, calibration, seed)
         folder = None if self.log_dir is None else Path(self.log_dir)
         if folder is not None:
-            run_folder.set_aside(folder)
+            run_folder.claim(folder, "train")
         fitted = fit(settings, parts, options, seed, folder)
         self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, bags.num_features
         return self
@@ -149,10 +149,12 @@ class _BagEstimator(OnBags):
         names = checked("feature_names", self.feature_names, list[str] | None) or found or default_names(count)
         if len(set(names)) != len(names) or len(names) != count:
             raise InputError(f"feature_names must be {count} different names, but got {names}")
-        absolute = checked("absolute", self.absolute, list[int])
-        if not all(0 <= position < count for position in absolute):
-            raise InputError(f"absolute must hold positions from 0 to {count - 1}, but got {absolute}")
-        return Schema(names, targets, absolute=[names[position] for position in absolute], classes=classes)
+        absolute = []
+        for feature in checked("absolute", self.absolute, list[Any]):
+            if not isinstance(feature, str) and not 0 <= checked("absolute", feature, int) < count:
+                raise InputError(f"absolute must hold names, or positions from 0 to {count - 1}, but got {feature}")
+            absolute.append(feature if isinstance(feature, str) else names[feature])
+        return Schema(names, targets, absolute=absolute, classes=classes)
 
 
 @_with_arguments

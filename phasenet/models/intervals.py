@@ -40,7 +40,7 @@ class Calibration(nn.Module):
             needed = max(10, math.ceil(coverage / (1 - coverage) - 1e-9))
             raise InputError(
                 f"{coverage:.4g} coverage needs {needed} calibration bags, and this model had {len(self)}: "
-                "train with more bags or a larger calibration_fraction"
+                "train with more bags or a larger calibration_fraction. A share of fewer than 10 bags is not held out"
             )
         return self.scores[self._rank(coverage) - 1]
 

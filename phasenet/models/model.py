@@ -1,5 +1,6 @@
 """A whole model: scaling, a core, and the way back to the labels."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from phasenet.bags import Bags, BagsLike, as_bags
-from phasenet.errors import InputError
+from phasenet.errors import InputError, OutOfRangeWarning
 from phasenet.models.core import Core
 from phasenet.models.intervals import COVERAGE, Calibration
 from phasenet.models.network import PaperNetwork
@@ -23,6 +24,8 @@ from phasenet.tensors import Floats, all_finite
 
 __all__ = ["BagModel"]
 
+
+WATCHED_BAGS = 64
 
 _CORES: dict[type[Settings], Any] = {
     RobustSettings: RobustNetwork,
@@ -64,9 +67,15 @@ class BagModel(nn.Module):
     def device(self) -> torch.device:
         return self.target_centre.device
 
+    @property
+    def bag_column(self) -> str | None:
+        """The column that told its training bags apart, or ``None`` if each was a file."""
+        dataset = self.origin.get("dataset", {})
+        return None if dataset.get("name") == "table" and dataset.get("bag") is None else self.schema.bag
+
     def predict(self, bags: BagsLike) -> NDArray[Any]:
         """Predict each bag's label or class name: shape ``(B,)``, or ``(B, T)`` for several targets."""
-        predictions = self.decode(self.outputs(bags)).numpy(force=True)
+        predictions = self.decode(self._watched_outputs(bags)).numpy(force=True)
         if self.schema.classes:
             return np.array(self.schema.classes)[predictions.argmax(1)]
         return predictions if len(self.schema.targets) > 1 else predictions[:, 0]
@@ -75,13 +84,13 @@ class BagModel(nn.Module):
         """Return each bag's probability of each class in ``schema.classes``."""
         if not self.schema.classes:
             raise InputError("this is a regression model, which has no classes")
-        return self.decode(self.outputs(bags)).numpy(force=True)
+        return self.decode(self._watched_outputs(bags)).numpy(force=True)
 
     def predict_interval(self, bags: BagsLike, coverage: float = COVERAGE) -> tuple[Floats, Floats]:
         """Return lower and upper bounds that hold the label of that share of bags like the training bags."""
         if self.schema.classes:
             raise InputError("this is a classifier, which has probabilities instead of intervals")
-        lower, upper = self.bounds(self.outputs(bags), coverage).squeeze(2).numpy(force=True)
+        lower, upper = self.bounds(self._watched_outputs(bags), coverage).squeeze(2).numpy(force=True)
         return lower, upper
 
     @torch.no_grad()
@@ -149,6 +158,15 @@ class BagModel(nn.Module):
     def outputs(self, bags: BagsLike) -> Tensor:
         """Return the core's outputs for raw bags."""
         return self.run(map(self.scaler, self._checked(bags).blocks()))
+
+    def _watched_outputs(self, bags: BagsLike) -> Tensor:
+        """Warn of a change of unit, which a few of the bags are enough to show."""
+        bags = self._checked(bags)
+        shares = self.ranges(self._folded(next(bags.blocks(WATCHED_BAGS)))).float().mean(0).tolist()
+        if far := [name for name, share in zip(self.schema.features, shares, strict=True) if share > 0.5]:
+            message = f"the bags are far outside the training range in {', '.join(far)}: check the units"
+            warnings.warn(message, OutOfRangeWarning, stacklevel=3)
+        return self.outputs(bags)
 
     def _folded(self, bags: Bags) -> Bags:
         bags = bags.to(self.device, torch.float64)

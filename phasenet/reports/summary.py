@@ -28,7 +28,11 @@ def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
     """Return a header and a row each for the mean predictor, the model, and every noise level."""
     names = [name for name in LABELS if name in metrics["test"]]
     rows = [
-        ["", *(LABELS[name] for name in names), f"{LABELS[metrics['error']]}, 5th to 95th" if metrics["noise"] else ""]
+        [
+            "",
+            *(LABELS[name] for name in names),
+            f"{LABELS[metrics['error']]} of 90% of the draws" if metrics["noise"] else "",
+        ]
     ]
 
     def add(title: str, scores: dict[str, Any], band: str = "") -> None:
@@ -91,6 +95,10 @@ def summary(result: Assessment) -> str:
     dataset, metrics = result.test.dataset, result.metrics
     heading = f"{dataset.title}: {', '.join(metrics['targets'])} of {len(result.test)} test bags"
     lines = ["", heading, aligned(score_rows(metrics)), "", verdict(metrics), reliance_text(metrics)]
+    if metrics["noise"] and getattr(result.model.settings, "noise", None) == 0:
+        lines.append(
+            "It was not prepared for noise. model.noise=3 trades some clean accuracy for much less noisy error."
+        )
     if validation := metrics.get("validation"):
         kind = f"{len(validation['folds'])}-fold cross-validation" if "folds" in validation else "Validation"
         chosen = ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in metrics["chosen"].items())

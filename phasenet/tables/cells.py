@@ -61,8 +61,8 @@ def missing_cells(values: Floats, place: Place, options: ReadOptions) -> NDArray
         raise InputError(f"{place(at)} is {value:g}: {advice if np.isfinite(value) else 'mend or empty the cell'}")
     if (missing := np.isnan(values)).any() and not options.drop_missing:
         raise InputError(
-            f"{place(int(missing.argmax()))} is empty or marked as missing: fill it in, delete the row, or set the "
-            "option drop_missing=true"
+            f"{place(int(missing.argmax()))} is empty or marked as missing: fill it in, delete the row, or set "
+            "the option drop_missing=true"
         )
     return missing
 
@@ -101,7 +101,7 @@ class Numbers:
 
     def finish(self) -> None:
         """Refuse a file whose decimal mark is unclear."""
-        advice = "set the option decimal=comma or decimal=point"
+        advice = "set the option decimal=comma if a comma marks decimals, and otherwise to point"
         if len(self.marks) == 2:
             raise InputError(f"{self.marks[',']}, but {self.marks['.']}: write all numbers alike, or {advice}")
         for mark in self.marks.keys() - self.sure:
@@ -130,7 +130,7 @@ class Numbers:
             cell = cells[at].as_py()
             advice = "mend the cell, delete the row or leave the column out"
             if not cell.strip("0123456789+-., \u00a0\u202f") and any(map(str.isdigit, cell)):
-                advice = "if it has thousands separators, set the option decimal=point or decimal=comma"
+                advice = "if it has thousands separators, set the option decimal=point, or to comma for decimal commas"
             raise NotANumber(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}")
         return text.cast(pa.float64())
 

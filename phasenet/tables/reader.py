@@ -16,10 +16,10 @@ from phasenet.schema import find_column
 from phasenet.tables.cache import cached
 from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, changes, missing_cells
 from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
+from phasenet.tables.impostors import refuse_row_numbers, refuse_totals
 from phasenet.tables.packing import Packer
 from phasenet.tables.sheet import Batch, ReadOptions, Sheet, has_columns
 from phasenet.tables.table import Columns, Table
-from phasenet.tables.totals import refuse_totals
 from phasenet.tensors import Floats, Integers
 
 __all__ = ["read_bag_values", "read_table"]
@@ -174,6 +174,8 @@ class _Reading:
         ids, bags = [names[code] for code in present], self.packer.finish()
         if features:
             refuse_totals(bags, ids, len(features), title)
+        if self.columns.features is None:
+            refuse_row_numbers(bags, features, title)
         numbers, codes = np.split(self.per_bag[:, present], [len(self.columns.numbers)])
         texts = np.array(
             [np.array(list(own.codes))[row.astype(int)] for own, row in zip(self.texts, codes, strict=True)], str

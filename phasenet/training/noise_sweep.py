@@ -42,8 +42,7 @@ def _noise_variance(model: BagModel, test: Subset, options: NoiseOptions) -> Ten
     if options.protocol == "paper":
         points = model.scaler.fold(points)
     else:
-        bags = everything.sample_bags()
-        mask &= (bags.points != bags.per_point(bags.points[bags.offsets[:-1]])).any(0).numpy(force=True)
+        mask &= ~everything.sample_bags().steady_features().numpy(force=True)
     return torch.from_numpy(robust_moments(points.numpy(force=True))[1] ** 2 * mask).to(model.device)
 
 
