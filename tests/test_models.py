@@ -8,6 +8,7 @@ import pytest
 import torch
 from sklearn import metrics
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 
 from phasenet import Bags, load
 from phasenet.datasets import Dataset, load_split
@@ -21,7 +22,7 @@ from phasenet.training.metrics import scores
 from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
 from phasenet.training.options import TrainerOptions
 from phasenet.training.reliance import reliance
-from phasenet.training.ridge import moments, ridge_path
+from phasenet.training.ridge import RidgePath, moments
 from phasenet.training.scoring import assess, predict_subset
 
 Y = Schema(["x"], ["y"])
@@ -121,11 +122,13 @@ def test_divergence_is_named(small, rate, device):
 def test_ridge_path_agrees_with_scikit_learn():
     features, targets = torch.randn(40, 60).double() + 3, torch.randn(40, 2).double()
     sums = moments(features[:15], targets[:15]) + moments(features[15:], targets[15:])
-    for penalty, solution in zip(
-        [1e-3, 10], ridge_path(sums, 2, torch.tensor([1e-3, 10], dtype=torch.float64))[0], strict=True
-    ):
+    path = RidgePath(sums, 2, torch.tensor([1e-3, 10], dtype=torch.float64))
+    left_out = path.left_out_errors(features[:15], targets[:15])
+    for penalty, solution, error in zip([1e-3, 10], path.solutions, left_out, strict=True):
         ridge = Ridge(penalty).fit(features, targets)
         np.testing.assert_allclose(solution, np.vstack([ridge.intercept_, ridge.coef_.T]), atol=1e-6)
+        unseen = cross_val_predict(ridge, features.numpy(), targets.numpy(), cv=len(features))
+        assert error.item() == pytest.approx(np.mean((unseen - targets.numpy())[:15] ** 2), rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["plrr", "glrr", "lgrr", "pgrr", "ggrr"])

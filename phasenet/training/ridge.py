@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from phasenet.models.ridge import RidgeModel
 from phasenet.models.settings import TwoLevelSettings
 from phasenet.training.source import Source
 
-__all__ = ["RidgeSearch", "moments", "ridge_path"]
+__all__ = ["RidgePath", "RidgeSearch", "moments"]
 
 
 def moments(features: Tensor, targets: Tensor) -> Tensor:
@@ -24,19 +24,28 @@ def moments(features: Tensor, targets: Tensor) -> Tensor:
     return rows.T @ rows
 
 
-def ridge_path(sums: Tensor, outputs: int, penalties: Tensor) -> tuple[Tensor, Tensor]:
-    """Minimise ‖y − b − Fw‖² + λ‖w‖² for every λ from one factorisation.
+class RidgePath:
+    """Minimises ‖y − b − Fw‖² + λ‖w‖² for every λ from one factorisation.
 
-    Returns [b; w] of shape ``(L, 1 + p, T)``, and each fit's degrees of freedom.
+    Attributes:
+        solutions: [b; w], of shape ``(L, 1 + p, T)``.
     """
-    means = sums[0, 1:] / sums[0, 0]
-    centred = sums[1:, 1:] - torch.outer(sums[0, 1:], means)
-    values, vectors = torch.linalg.eigh(centred[:-outputs, :-outputs])
-    damped = values.clamp_(min=0) + penalties[:, None]
-    shrunk = vectors.T @ centred[:-outputs, -outputs:] / damped[..., None]
-    weights = torch.einsum("pq,lqt->lpt", vectors, shrunk)
-    intercepts = means[-outputs:] - means[:-outputs] @ weights
-    return torch.cat([intercepts[:, None], weights], 1), 1 + (values / damped).sum(1)
+
+    def __init__(self, sums: Tensor, outputs: int, penalties: Tensor) -> None:
+        self.count, means = sums[0, 0], sums[0, 1:] / sums[0, 0]
+        centred = sums[1:, 1:] - torch.outer(sums[0, 1:], means)
+        values, self.vectors = torch.linalg.eigh(centred[:-outputs, :-outputs])
+        self.centre, self.damped = means[:-outputs], values.clamp_(min=0) + penalties[:, None]
+        shrunk = self.vectors.T @ centred[:-outputs, -outputs:] / self.damped[..., None]
+        weights = torch.einsum("pq,lqt->lpt", self.vectors, shrunk)
+        self.solutions = torch.cat([(means[-outputs:] - self.centre @ weights)[:, None], weights], 1)
+
+    def left_out_errors(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Return each λ's mean squared error on some of the fitted rows, had each been left out in turn."""
+        features = features.double()
+        leverages = 1 / self.count + (1 / self.damped) @ ((features - self.centre) @ self.vectors).square_().T
+        residuals = targets - torch.einsum("np,lpt->lnt", features, self.solutions[:, 1:]) - self.solutions[:, :1]
+        return (residuals.square_().mean(2) / (1 - leverages).clamp_(min=1e-6).square_()).mean(1)
 
 
 def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
@@ -44,6 +53,15 @@ def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
     count, _, outputs = solutions.shape
     residual = torch.cat([solutions, -torch.eye(outputs).to(solutions).expand(count, -1, -1)], 1)
     return (torch.einsum("pq,lqt->lpt", sums, residual) * residual).sum((1, 2)) / (sums[0, 0] * outputs)
+
+
+class _Candidate(NamedTuple):
+    """A choice of bandwidths, its sums on the training and on the validation bags, and its first block of rows."""
+
+    chosen: dict[str, float]
+    core: RidgeModel
+    sums: list[Tensor]
+    rows: list[Tensor]
 
 
 class RidgeSearch:
@@ -65,14 +83,13 @@ class RidgeSearch:
         self.chosen: dict[str, Any] = {}
         median, least = median_bandwidth(self.sample.points), torch.inf
         for bandwidth in self.core.settings.bandwidths:
-            for chosen, candidate, (fitting, held_out) in self._candidates(bandwidth * median):
-                solutions, freedom = ridge_path(fitting, self.outputs, self.penalties)
+            for chosen, candidate, (fitting, held_out), rows in self._candidates(bandwidth * median):
+                path = RidgePath(fitting, self.outputs, self.penalties)
+                solutions = path.solutions
                 errors = _squared_errors(held_out, solutions)
                 if train.dataset.groups is None:
-                    # Independent training bags have a say too, by generalised cross-validation. That fails near a
-                    # perfect fit.
-                    unseen = _squared_errors(fitting, solutions) / (1 - freedom / len(train)).clamp(min=1e-9) ** 2
-                    errors = errors + unseen.clamp(max=1e6) + 1e6 * (freedom > 0.9 * len(train))
+                    # Independent training bags have a say too. Their few extreme ones show which fits run wild.
+                    errors = errors + path.left_out_errors(*rows)
                 # Near ties go to the smaller weights: huge ones blow up on bags beyond the training range.
                 error, best = (errors * (1 + solutions[:, 1:].square().sum((1, 2))) ** 0.001).min(0)
                 if error < least:
@@ -85,8 +102,8 @@ class RidgeSearch:
 
     def refit(self) -> None:
         """Solve again on the training and validation bags together."""
-        solutions, _ = ridge_path(self.sums, self.outputs, self.penalties.new_tensor([self.chosen["penalty"]]))
-        self.core.weights.copy_(self.sharpness * solutions[0])
+        path = RidgePath(self.sums, self.outputs, self.penalties.new_tensor([self.chosen["penalty"]]))
+        self.core.weights.copy_(self.sharpness * path.solutions[0])
 
     def _sharpness(self) -> float:
         """Return the factor that best turns fitted one-hot rows into logits. Smoothing keeps it finite."""
@@ -100,17 +117,20 @@ class RidgeSearch:
 
         return min((2 ** (step / 4) for step in range(21)), key=loss)
 
-    def _candidates(self, bandwidth: float) -> Iterator[tuple[dict[str, float], RidgeModel, list[Tensor]]]:
-        """Yield each second-level choice, its model, and its sums on the training and on the validation bags."""
+    def _candidates(self, bandwidth: float) -> list[_Candidate]:
+        """Go through the bags once for all the second-level choices."""
         self.core.layer.reset_parameters(bandwidth, torch.Generator().manual_seed(self.seed))
-        choices = list(self._second_levels())
-        sums = [[self.penalties.new_zeros(()) for _ in self.sources] for _ in choices]
+        zero = self.penalties.new_zeros(())
+        candidates = [_Candidate(chosen, core, [zero, zero], []) for chosen, core in self._second_levels()]
         for side, source in enumerate(self.sources):
             for bags, targets in map(source.take, source.parts):
-                features = self._first_level(bags)
-                for totals, (_, candidate) in zip(sums, choices, strict=True):
-                    totals[side] = totals[side] + moments(candidate.second_level(features), targets)
-        return ((*choice, totals) for choice, totals in zip(choices, sums, strict=True))
+                first = self._first_level(bags)
+                for candidate in candidates:
+                    features = candidate.core.second_level(first)
+                    candidate.sums[side] = candidate.sums[side] + moments(features, targets)
+                    if not candidate.rows:
+                        candidate.rows.extend([features, targets])
+        return candidates
 
     def _first_level(self, bags: Bags) -> Tensor:
         return self.core.layer(self.core.first_input(bags))
