@@ -13,6 +13,8 @@ from phasenet.frequencies import gaussian_frequencies, median_bandwidth
 
 __all__ = ["FourierLayer", "PhaseLayer", "phase"]
 
+BLOCK_PAIRS = 2**17  # of a bag and a frequency: a CPU is much faster if the temporaries fit its cache
+
 
 def phase(cf: Tensor, eps: float = 1e-12) -> Tensor:
     """Return ρ = φ / |φ|, which additive symmetric positive-definite noise leaves unchanged.
@@ -21,9 +23,9 @@ def phase(cf: Tensor, eps: float = 1e-12) -> Tensor:
         cf: Values of φ as (real, imaginary) pairs, shape ``(..., 2)``.
         eps: Added to |φ|², so that the value and the gradient are finite where φ vanishes.
     """
-    squares = cf * cf
+    real, imaginary = (cf * cf).unbind(-1)
     # Reducing or broadcasting over an axis of two is slower than working on its halves.
-    inverse = torch.rsqrt(squares[..., 0] + squares[..., 1] + eps)
+    inverse = torch.rsqrt(real + imaginary + eps)
     return cf * torch.stack((inverse, inverse), -1)
 
 
@@ -87,7 +89,10 @@ class FourierLayer(nn.Module):
 
     def forward(self, bags: BagsLike) -> Tensor:
         """Map ``Bags``, a ``(B, n, d)`` tensor or a list of ``(n_i, d)`` ones to features of shape ``(B, 2m)``."""
-        return self.features(self.characteristic(bags)).to(self.frequencies.dtype)
+        cf, step = self.characteristic(bags), max(1, BLOCK_PAIRS // self.num_frequencies)
+        if cf.is_cpu and not torch.compiler.is_compiling() and len(cf) > step:
+            return torch.cat([self.features(block) for block in cf.split(step)]).to(self.frequencies.dtype)
+        return self.features(cf).to(self.frequencies.dtype)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, num_frequencies={self.num_frequencies}"

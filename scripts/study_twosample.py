@@ -1,14 +1,13 @@
-"""Measure the two-sample tests' level, power and speed. All data is simulated, except in the part ``higgs``.
+"""Measure the two-sample tests' level and power. All data is simulated, except in the part ``higgs``.
 
-python scripts/study_twosample.py level|power|figure1|speed [--runs N] [--out FOLDER]
+python scripts/study_twosample.py level|power|figure1 [--runs N] [--out FOLDER]
 python scripts/study_twosample.py higgs --higgs FILE
 
-FILE is a subset of UCI HIGGS with a header and the label last, or the full HIGGS.csv.gz. ``speed`` needs hyppo.
+FILE is a subset of UCI HIGGS with a header and the label last, or the full HIGGS.csv.gz.
 """
 
 import argparse
 import multiprocessing
-import time
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -19,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy import signal, stats
-from timing import print_header, print_row, race
+from timing import print_header, print_row
 
 from phasenet.reports.figures import label, new_figure
 from phasenet.tables import Columns, ReadOptions, read_table
@@ -242,25 +241,8 @@ def higgs(arguments: argparse.Namespace) -> None:
     figure.savefig(arguments.out / "higgs.png", dpi=100)
 
 
-def speed(arguments: argparse.Namespace) -> None:
-    from hyppo.ksample import MMD
-
-    rng = np.random.default_rng(0)
-    print_header("rows in each sample, d = 5", "phase_test, seconds", "sme_test", "phd_test")
-    for n in (4000, 100_000, 1_000_000, 10_000_000):
-        x, y = Chi2((n, n))(rng)
-        tests = [phase_test, sme_test, phd_test][: 3 if n <= 1_000_000 else 2]
-        print_row([n, *race({test.__name__: partial(test, x, y, rng=0) for test in tests}, rounds=1).values()])
-    x, y = Chi2((4000, 4000))(rng)
-    MMD().test(x[:50], y[:50])  # compile
-    start = time.perf_counter()
-    MMD().test(x, y)
-    theirs, ours = time.perf_counter() - start, race({"": partial(phase_test, x, y, rng=0)})[""]
-    print(f"\nn = 4,000: hyppo's MMD {theirs:.3g} s, phase_test {ours:.3g} s, ratio {theirs / ours:.0f}")
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (level, power, figure1, higgs, speed)}
+    parts = {part.__name__: part for part in (level, power, figure1, higgs)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=1000)

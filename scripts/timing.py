@@ -1,9 +1,13 @@
 """Timing and printing shared by the benchmarks."""
 
+import ctypes
+import gc
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
+import pyarrow
 import torch
 
 
@@ -29,11 +33,27 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 0.3, roun
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def peak_megabytes(runner: Callable[[], object]) -> float:
+    """Return how far a call raises the process's resident memory, once the allocators have given back theirs. Linux."""
+
+    def status(name: str) -> float:
+        return int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].partition("kB")[0]) / 1024
+
+    gc.collect()
+    pyarrow.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = status("VmRSS")
+    runner()
+    return status("VmHWM") - before
+
+
 def print_row(cells: Iterable[object]) -> None:
     """Print a row of a Markdown table."""
-    print(
-        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    texts = (
+        format(cell, ".3g" if cell < 999.5 else ",.0f") if isinstance(cell, float) else str(cell) for cell in cells
     )
+    print("| " + " | ".join(texts) + " |", flush=True)
 
 
 def print_header(*names: str) -> None:

@@ -110,3 +110,10 @@ def test_layers_take_nested_tensors_and_name_a_wrong_width():
     assert layer(torch.nested.nested_tensor(bags, layout=torch.jagged)).equal(layer(bags))
     with pytest.raises(ValueError, match="takes 3 features, but the bags have 2"):
         layer(torch.randn(4, 10, 2))
+
+
+def test_a_large_batch_gives_what_its_parts_do():
+    layer, x = PhaseLayer(2, 512), torch.randn(600, 20, 2) * 0.3
+    whole, parts = layer(x), torch.cat([layer(part) for part in x.split(100)])
+    torch.testing.assert_close(whole, parts)
+    torch.testing.assert_close(*(torch.autograd.grad(out.mean(), layer.frequencies) for out in (whole, parts)))

@@ -1,6 +1,7 @@
 """Each command's time and peak memory from start to exit, on a small input and on ten and a hundred times its rows."""
 
 import argparse
+import json
 import os
 import resource
 import subprocess
@@ -15,16 +16,18 @@ import pyarrow as pa
 import pyarrow.parquet
 from timing import print_header, print_row
 
+from phasenet.models import model_settings
+
 BAG_SIZE = 200
 TABLE = ["dataset=table", "dataset.path=bags.parquet", "dataset.bag=bag", "dataset.target=y", "hydra.run.dir=run"]
 
 
-def run(folder: str, name: str, *arguments: str, cap: int | None = None) -> tuple[float, float]:
-    """Return a command's seconds and its peak resident megabytes. ``cap`` limits the memory that is its own."""
+def run(folder: str, name: str | Path, *arguments: str, cap: int | None = None) -> tuple[float, float]:
+    """Return a command's or script's seconds and peak resident megabytes. ``cap`` limits its own memory."""
     start, environment = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": folder}
     limit = (lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))) if cap else None
     with tempfile.TemporaryFile("w+") as log:
-        command = [sys.executable, "-m", f"phasenet.{name}", *arguments]
+        command = [sys.executable, *([name] if isinstance(name, Path) else ["-m", f"phasenet.{name}"]), *arguments]
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, preexec_fn=limit)
         peak = 0
         while process.poll() is None:  # the kernel's own count would include this process, from before the exec
@@ -57,11 +60,16 @@ def write_bags(path: Path, bags: int, features: int, size: int = BAG_SIZE) -> No
 def main(arguments: argparse.Namespace) -> None:
     device, sizes = f"accelerator={arguments.device}", (250, 2500, 25_000)
     brief = [*TABLE, f"trainer.{device}", "trainer.max_epochs=10", "noise.repeats=2"]
+    usual, settings = Path(__file__).with_name("usual.py").absolute(), json.dumps(model_settings("plrr").plain())
     commands = {
-        "`train model=plrr`": ["train", *brief, "model=plrr"],
         "`train`, 10 epochs": ["train", *brief],
         "`predict`": ["predict", "checkpoint=run", "input=bags.parquet", device],
-        "`evaluate`": ["evaluate", "checkpoint=run", "noise.repeats=2", device],
+        "`train model=plrr`": ["train", *brief, "model=plrr"],
+        "the usual script to train": [usual, "train", "bags.parquet", settings],
+        "`predict` with `plrr`": ["predict", "checkpoint=run", "input=bags.parquet", device],
+        "the usual script to predict": [usual, "predict", "bags.parquet", settings],
+        "`evaluate` with `plrr`": ["evaluate", "checkpoint=run", "noise.repeats=2", device],
+        "the usual script to evaluate": [usual, "evaluate", "bags.parquet", settings],
         "`compare`": ["compare", "x=bags.parquet", "y=bags.parquet", "features=[x0,x1,x2,x3]", "block=1", device],
     }
     rows = {name: [] for name in commands}
@@ -75,8 +83,4 @@ def main(arguments: argparse.Namespace) -> None:
             print_row([name, *cells])
         print("\nThe default run: {:.1f} s, {:.0f} MB".format(*run(folder, "train", f"trainer.{device}")))
         sweep = ["-m", "model=plrr,glrr,lgrr,phase_net", f"trainer.{device}"]
-        print(
-            "A sweep of plrr, glrr, lgrr and phase_net on GAMA: {:.1f} s, {:.0f} MB".format(
-                *run(folder, "train", *sweep)
-            )
-        )
+        print("A sweep of four models on GAMA: {:.1f} s, {:.0f} MB".format(*run(folder, "train", *sweep)))
