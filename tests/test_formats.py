@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy.io import savemat
 
@@ -222,3 +224,26 @@ def test_limits_are_named(monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(InputError, match=message):
             patch.setattr(f"phasenet.{limit}", 2)
             check("a.npz")
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.int8(), pa.uint64(), pa.float32(), pa.large_string(), pa.string_view(), pa.decimal128(25, 0)], ids=str
+)
+def test_bag_columns_of_any_type_across_files(kind):
+    for number, rows in enumerate([[0, 2, 4], [1], [3, 5]]):
+        own = pa.array(BAG[rows]).cast(pa.string() if number == 1 or kind == pa.string_view() else kind)
+        own = own.cast(kind) if kind == pa.string_view() else own
+        frame = pa.table({name: own if name == "id" else cells[rows] for name, cells in COLUMNS.items()})
+        pq.write_table(frame, f"part{number}.parquet")
+    check("part*.parquet")
+
+
+def test_columns_that_cannot_be_names_or_numbers():
+    for odd, message in (pa.array([[1]] * 6), "cannot serve as names"), (pa.nulls(6), "row 1, column 'id' is empty"):
+        with pytest.raises(InputError, match=message):
+            check(pa.table({**COLUMNS, "id": odd}))
+    with pytest.raises(InputError, match=r"'y' holds list.* not numbers"):
+        check(pa.table({**COLUMNS, "y": pa.array([[1]] * 6)}))
+    check(pa.table({**COLUMNS, "y": Y.astype(np.float16)}))
+    views = pa.DictionaryArray.from_arrays([0, 0, 1, 1, 2, 2], pa.array(["7", "3", "5"], pa.string_view()))
+    check(pa.table({**COLUMNS, "id": views}))  # as Polars hands over a categorical column

@@ -14,7 +14,7 @@ from phasenet.errors import InputError
 from phasenet.tables.sheet import ReadOptions
 from phasenet.tensors import Floats, Integers
 
-__all__ = ["LARGEST", "Classes", "Names", "NotANumber", "Numbers", "Place", "changes", "missing_cells"]
+__all__ = ["LARGEST", "Classes", "Names", "NotANumber", "Numbers", "Place", "changes", "missing_cells", "take"]
 
 Place = Callable[[int], str]  # says where a column's i-th cell is, for a message
 
@@ -29,7 +29,8 @@ def _is_text(cells: pa.Array) -> bool:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
-    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    if pa.types.is_dictionary(cells.type):
+        return _plain(cells.dictionary).take(cells.indices)
     return cells.cast(pa.string()) if pa.types.is_string_view(cells.type) else cells
 
 
@@ -51,6 +52,11 @@ def changes(columns: list[pa.Array]) -> Integers:
         return np.arange(rows)
     later = pc.indices_nonzero(differs.fill_null(True) if differs.null_count else differs).to_numpy().astype(np.int64)
     return np.concatenate([[0], later + 1])
+
+
+def take(cells: pa.Array, rows: Integers) -> pa.Array:
+    """Return some of a column's cells. Arrow cannot select from string views."""
+    return (cells if pa.types.is_dictionary(cells.type) else _plain(cells)).take(rows)
 
 
 def missing_cells(values: Floats, place: Place, options: ReadOptions) -> NDArray[np.bool_]:
@@ -148,20 +154,26 @@ class Names:
 
     def __init__(self) -> None:
         self.codes: dict[str, int] = {}
+        # Scattered rows bring the same values in every batch, and Arrow recognises them far faster than Python.
+        self.recent, self.recent_codes = pa.nulls(0), np.empty(0)
 
     def read(self, cells: pa.Array, place: Place) -> Floats:
         """Return each cell's code, and NaN for an empty one."""
+        cells = _plain(cells)
+        if self.recent.type != cells.type or len(self.recent) > 4 * len(cells):
+            self.recent, self.recent_codes = cells[:0], np.empty(0)
         try:
-            cells = _plain(cells).dictionary_encode(null_encoding="encode")
-            distinct = cells.dictionary
-            if pa.types.is_floating(distinct.type):
-                distinct = pc.if_else(pc.is_nan(distinct), None, distinct)
-            names = pc.utf8_trim_whitespace(distinct.cast(pa.string())).to_pylist()
+            encoded = pa.concat_arrays([self.recent, cells]).dictionary_encode(null_encoding="encode")
+            new = encoded.dictionary[len(self.recent) :]
+            if pa.types.is_floating(new.type):
+                new = pc.if_else(pc.is_nan(new), None, new)
+            names = pc.utf8_trim_whitespace(new.cast(pa.string())).to_pylist()
         except pa.ArrowException:
             raise InputError(f"{place(0)} holds {cells.type} values, which cannot serve as names") from None
         known = self.codes
         codes = [known.setdefault(name, len(known)) if name else math.nan for name in self._tidy(names)]
-        return np.array(codes, np.float64).take(cells.indices.to_numpy())
+        self.recent, self.recent_codes = encoded.dictionary, np.concatenate([self.recent_codes, codes])
+        return self.recent_codes.take(encoded.indices.to_numpy()[-len(cells) :])
 
     def _tidy(self, names: list[str | None]) -> list[str | None]:
         return names

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from phasenet.errors import InputError
 from phasenet.schema import find_column
 from phasenet.tables.cache import cached
-from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, changes, missing_cells
+from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, changes, missing_cells, take
 from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
 from phasenet.tables.impostors import refuse_row_numbers, refuse_totals
 from phasenet.tables.packing import Packer
@@ -131,7 +131,7 @@ class _Reading:
         # A bag's rows usually follow each other, so its name and labels are read once for each run of rows.
         starts = changes([batch.columns[column] for column in of_bags])
         lengths = np.diff(starts, append=rows)
-        facts = np.stack([readers[c].read(batch.columns[c].take(starts), partial(place_of_run, c)) for c in of_bags])
+        facts = np.stack([readers[c].read(take(batch.columns[c], starts), partial(place_of_run, c)) for c in of_bags])
         points = [readers[column].read(batch.columns[column], partial(place, column)) for column in of_points]
 
         if not (self.packer.stage(points, rows) and np.abs(facts).max() < LARGEST):
