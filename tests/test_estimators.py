@@ -30,7 +30,9 @@ def test_regressor_is_silent_and_survives_clone_and_pickle(model, tmp_path, monk
         BagRegressor(model, num_frequencies=np.int64(24), settings=settings, max_epochs=25, random_state=0)
     )
     assert estimator.fit(X[:120], Y[:120]).score(X[120:], Y[120:]) > 0.7
-    assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir()) and not recwarn.list
+    # Lightning imports matplotlib, which keeps a list of fonts in the user's cache.
+    written = [path for path in tmp_path.rglob("*") if path.name != "cache" and "matplotlib" not in path.parts]
+    assert capfd.readouterr() == ("", "") and not written and not recwarn.list
     assert torch.equal(state, torch.get_rng_state())
     assert np.array_equal(pickle.loads(pickle.dumps(estimator)).predict(X), estimator.predict(X))
     lower, upper = estimator.predict_interval(X)
@@ -147,3 +149,12 @@ def test_frames_are_read_by_name_and_a_change_of_unit_is_noticed():
     assert np.array_equal(model.predict([own.assign(site="a", v=-own.v)[["site", "r", "v"]] for own in X]), expected)
     with pytest.warns(OutOfRangeWarning, match="range in r: check the units"):
         model.predict([own.assign(r=1000 * own.r) for own in X])
+
+
+@pytest.mark.parametrize("name", ["plrr", "lgrr"])
+def test_ridge_does_not_interpolate_fewer_bags_than_features(name):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = rng.uniform(1, 3, 330)
+        bags = [rng.exponential(scale, (40, 3)) for scale in y]
+        assert BagRegressor(name, random_state=seed).fit(bags[:30], y[:30]).score(bags[30:], y[30:]) > 0.7

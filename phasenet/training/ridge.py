@@ -45,7 +45,8 @@ class RidgePath:
         features = features.double()
         leverages = 1 / self.count + (1 / self.damped) @ ((features - self.centre) @ self.vectors).square_().T
         residuals = targets - torch.einsum("np,lpt->lnt", features, self.solutions[:, 1:]) - self.solutions[:, :1]
-        return (residuals.square_().mean(2) / (1 - leverages).clamp_(min=1e-6).square_()).mean(1)
+        # Near a perfect fit both sides of the ratio are rounding, so such a fit counts as a very bad one.
+        return (residuals.square_().mean(2) / (1 - leverages).square()).where(leverages < 1 - 1e-6, 1e6).mean(1)
 
 
 def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
