@@ -64,6 +64,17 @@ def test_forms_that_take_an_option_or_an_ending(read):
     assert contents(read("\n".join(LINES[1:]), columns=Columns("0", None, ["3"]), header=False)) == EXPECTED
 
 
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_decimal_commas_in_a_table_of_numbers_alone(read, width, separator):
+    values, names = np.random.default_rng(0).normal(size=(50, width)).round(4), ["a", "b", "c"][:width]
+    text = "".join(separator.join(map(str, row)) + "\r\n" for row in [names, *values]).replace(".", ",")
+    for features in (names, None):
+        table = read(text, columns=Columns(None, features))
+        assert table.features == names and table.bags.points.tolist() == values.tolist()
+    assert read("a,b\n1,5\n2,25\n", columns=Columns(None, None)).bags.points.tolist() == [[1, 5], [2, 25]]
+
+
 def test_a_dot_before_three_digits_is_decimal_once_anything_shows_it(read):
     text = "id;v_los;r;y\na;1.234;2;3\n"
     for shown in (text.replace(";", ","), text.replace(";", "\t"), text.replace(";2;", ";0.125;")):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
@@ -19,6 +20,11 @@ from phasenet.tables.sheet import HEAD_ROWS, Batch, ReadOptions, Sheet, find_hea
 
 __all__ = ["open_delimited"]
 
+# In a narrow table, decimal commas would pass for the separator, since they make more columns than it does.
+_NUMBER = r"[-+−]?\d+,\d+(?:[eE][-+]?\d+)?"
+_DECIMAL_COMMA = re.compile(rf"(?<=[;\t|]){_NUMBER}(?=[;\t|]|$)|^{_NUMBER}(?=[;\t|])", re.MULTILINE)
+_ONE_COLUMN = re.compile(rf"[^,;\t|\n]*[^\W\d][^,;\t|\n]*(\n({_NUMBER}|[-+−]?\d+)?)*")
+
 
 @cache
 def _database() -> Any:
@@ -27,8 +33,10 @@ def _database() -> Any:
     return duckdb.connect(config={"threads": 1})
 
 
-def _separator(head: list[str]) -> str:
-    text = "".join(head)
+def _separator(head: list[str], header: bool) -> str:
+    text = _DECIMAL_COMMA.sub(lambda number: number[0].replace(",", "."), "".join(head))
+    if header and _ONE_COLUMN.fullmatch(text):
+        return ";"
     if len(candidates := [mark for mark in ",;\t|" if mark in text]) < 2:  # a folder may hold thousands of files
         return "".join(candidates) or ","
     import duckdb
@@ -51,7 +59,7 @@ def open_delimited(path: Path, wanted: Sequence[str], options: ReadOptions) -> S
         head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
     if not "".join(head).strip():
         raise InputError(f"{path} is empty")
-    separator = (options.separator or _separator(head)).replace("\\t", "\t")
+    separator = (options.separator or _separator(head, options.header)).replace("\\t", "\t")
     if len(separator) != 1:
         raise InputError(f"separator must be one character, but got {separator!r}")
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
