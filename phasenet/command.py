@@ -12,8 +12,6 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -21,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from phasenet.errors import InputError, PhasenetError
 from phasenet.files import CONFIGS
 from phasenet.options import checked
+from phasenet.quoting import quoted
 from phasenet.usage import help_text, options_of, unknown_option
 
 __all__ = ["given", "path", "plain", "reporting_errors", "run"]
@@ -80,24 +79,9 @@ def reporting_errors(section: str = "") -> Iterator[None]:
         logger.propagate = True
 
 
-def _quoted(argument: str) -> str:
-    """Quote a value, or a list's items, that Hydra's grammar would refuse, such as ``données.csv`` or ``mass (kg)``."""
-    name, equals, value = argument.partition("=")
-    if not equals or name.startswith("-"):
-        return argument
-    try:
-        OverridesParser.create().parse_overrides([argument])
-    except HydraException:
-        if listed := re.fullmatch(r"\[(.*)\]", value):
-            items = (QuotedString(item.strip(" '\""), Quote.single) for item in listed[1].split(","))
-            return f"{name}=[{','.join(item.with_quotes() for item in items)}]"
-        return f"{name}={QuotedString(value, Quote.single).with_quotes()}"
-    return argument
-
-
 def run(name: str, task: Callable[[DictConfig], Any]) -> None:
     """Call a task with ``configs/<name>.yaml`` and the command line's changes to it."""
-    arguments = [_quoted(argument) for argument in sys.argv[1:]]
+    arguments = [quoted(argument) for argument in sys.argv[1:]]
     names = [argument.partition("=")[0] for argument in arguments]
     if "dataset.path" in names and not {"dataset", "experiment"} & set(names):  # a file with no data set is a table
         arguments.insert(names.index("dataset.path"), "dataset=table")
@@ -108,7 +92,7 @@ def run(name: str, task: Callable[[DictConfig], Any]) -> None:
     sys.argv[1:], os.environ["HYDRA_FULL_ERROR"] = arguments, "1"  # Hydra raises its errors instead of printing them
     try:
         hydra.main(str(CONFIGS), name, version_base="1.3")(task)()
-    except HydraException as error:
+    except (HydraException, OmegaConfBaseException, OSError) as error:
         unknown = re.match(r"Could not override '(.*?)'", str(error))
         message = unknown_option(name, unknown[1]) if unknown else str(error).partition("Config search path")[0]
         sys.exit(f"error: {message.strip()}")

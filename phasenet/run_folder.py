@@ -31,7 +31,7 @@ def claim(folder: Path, command: str) -> None:
     found, owner = [path for pattern in OUTPUTS[command] for path in folder.glob(pattern)], folder / OWNER
     previous = owner.read_text(encoding="utf-8") if owner.exists() else None
     if previous != command and (names := [path.name for path in found if path.name != FAILURE]):
-        raise InputError(f"{folder} holds {', '.join(names)}, which {command} did not write: choose another folder")
+        raise InputError(f"{folder} holds {', '.join(names)}, which may not be {command}'s own: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     owner.write_text(command, encoding="utf-8")
     if found:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 from phasenet.bags import Bags
 from phasenet.moments import robust_moments
@@ -13,6 +14,13 @@ from phasenet.tensors import Floats
 __all__ = ["Scaler"]
 
 LIMIT = 1e30  # keeps an absurd value's angle from overflowing float32
+
+
+def _plain(points: Tensor) -> bool:
+    """Return whether the points are mere numbers in main memory, whose use no gradient or graph has to record."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or points.requires_grad or not points.is_cpu:
+        return False
+    return points.dtype in (torch.float32, torch.float64) and forward_ad.unpack_dual(points).tangent is None
 
 
 class Scaler(nn.Module):
@@ -50,8 +58,7 @@ class Scaler(nn.Module):
     def standardise(self, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return ``(N, d)`` raw points standardised, on this module's device."""
         points = points.to(self.centre.device)
-        plain = points.is_cpu and not points.requires_grad and not torch.compiler.is_compiling()
-        if plain and dtype == torch.float32 and points.dtype in (torch.float32, torch.float64):
+        if dtype == torch.float32 and _plain(points) and points.shape[1:] == self.centre.shape:
             from phasenet.kernels.points import standardise
 
             return standardise(points, self.centre, self.gain, self.absolute, LIMIT)

@@ -163,7 +163,7 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
             command("predict", "checkpoint=run/model.pt", "input=new.csv", f"output={output}")
     command("predict", "checkpoint=run/model.pt", "input=my.csv", "output=out/p.csv")
     for other in ["compare", "x=my.csv", "y=new.csv", "features=[r]", "block=1"], ["evaluate", "checkpoint=run"]:
-        with pytest.raises(SystemExit, match=f"report.html, which {other[0]} did not write"):
+        with pytest.raises(SystemExit, match=f"report.html, which may not be {other[0]}'s own"):
             command(*other, "hydra.run.dir=run")
 
     command("evaluate", "checkpoint=run/model.pt", *QUICK[2:], "hydra.run.dir=again")
@@ -191,7 +191,8 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         f"dataset.target='{name}'",
         "noise.features=[v]",
         "model=glrr",
-        "model.penalties=[1e-8]",
+        "model.penalties=[1e-8]",  # with this bandwidth it fits the noise, since the labels are unrelated to the bags
+        "model.bandwidths=[0.25]",
         "hydra.run.dir=run",
     )
     page = Path("run/report.html").read_text(encoding="utf-8")
@@ -209,6 +210,7 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         (["train", "modle=plrr"], "did you mean model"),
         (["train", "model=plr"], "(?s)model/plr.*plrr"),
         (["train", "-m", "model=robust,plrr", "model.noise=0,3"], "model.noise can be set only with model=robust"),
+        (["train", f"hydra.run.dir={__file__}/run"], "Not a directory"),
         (["predict", "model=run"], "predict takes checkpoint, input"),
         (["train", "dataset.target=log_mas"], "Did you mean 'log_mass'"),
         (["train", "noise.family=pink"], "one of gaussian, laplace"),
@@ -253,9 +255,35 @@ def test_names_need_no_second_quotes_and_advice_can_be_followed(command, catalog
     assert load("run").schema.features == ["r=1", "vitesse (µm)"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("[g',r']", [["g'", "r'"]]),
+        ("['a, b', c (m)]", [["a, b", "c (m)"]]),
+        ("[Fe/H] [dex]", ["[Fe/H] [dex]"]),
+        ("[[Fe/H] [dex],7]", [["[Fe/H] [dex]", 7]]),
+        ("size (m, mean)", ["size (m, mean)"]),
+        ("é1.csv,é2.csv", ["é1.csv", "é2.csv"]),
+        ("[µ,a],[µ,b]", [["µ", "a"], ["µ", "b"]]),
+        ("C:\\données\\", ["C:\\données\\"]),
+        ("range(2)", [0, 1]),
+        ("null", [None]),
+    ],
+)
+def test_quoting_keeps_what_was_meant(typed, meant):
+    parser = pytest.importorskip("hydra.core.override_parser.overrides_parser").OverridesParser.create()
+    from phasenet.quoting import quoted
+
+    def plain(value):
+        return [plain(item) for item in value] if isinstance(value, list) else getattr(value, "text", value)
+
+    (override,) = parser.parse_overrides([quoted(f"name={typed}")])
+    assert plain(list(override.sweep_iterator()) if override.is_sweep_override() else [override.value()]) == meant
+
+
 def test_a_users_own_files_stay_where_they_are(command):
     Path("config.yaml").write_text("mine")
-    with pytest.raises(SystemExit, match=r"config\.yaml, which train did not write"):
+    with pytest.raises(SystemExit, match=r"config\.yaml, which may not be train's own"):
         command("train", *CLUSTERS, "hydra.run.dir=.")
     assert [path.read_text() for path in Path().iterdir()] == ["mine"]
 

@@ -119,6 +119,14 @@ def test_divergence_is_named(small, rate, device):
         fitted(small, "phase_net", learning_rate=rate, device=device)
 
 
+def test_the_ridge_search_does_not_depend_on_how_many_bags_fit_a_block(small, monkeypatch):
+    ungrouped = changed(small, groups=None)
+    settings, options = model_settings("glrr", num_frequencies=16), TrainerOptions.of()
+    expected = [fit(settings, ungrouped, options, seed).chosen for seed in range(3)]
+    monkeypatch.setattr("phasenet.training.source.BLOCK_BAGS", 3)
+    assert [fit(settings, ungrouped, options, seed).chosen for seed in range(3)] == expected
+
+
 def test_ridge_path_agrees_with_scikit_learn():
     features, targets = torch.randn(40, 60).double() + 3, torch.randn(40, 2).double()
     sums = moments(features[:15], targets[:15]) + moments(features[15:], targets[15:])

@@ -30,6 +30,16 @@ def test_standardising(device, n, d, dtype):
         assert np.array_equal(found.numpy(force=True), expected.clip(-1e30, 1e30).astype(np.float32))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_standardising_can_be_traced_and_differentiated_forwards():
+    scaler, x = Scaler.of(np.array([1.0, 2.0]), np.array([0.5, 4.0]), torch.device("cpu")), torch.randn(5, 2)
+    traced = torch.jit.trace(lambda points: scaler.standardise(points), torch.zeros(5, 2))
+    assert traced(x).equal(scaler.standardise(x))
+    assert torch.func.jvp(scaler.standardise, (x,), (torch.ones(5, 2),))[1].tolist() == [[2, 0.25]] * 5
+    with pytest.raises(RuntimeError, match="size"):
+        scaler.standardise(torch.ones(4, 3))
+
+
 @pytest.mark.parametrize(("n", "d"), SHAPES)
 def test_each_bags_moments_and_factors(n, d):
     index = np.unique(np.random.default_rng(0).integers(40, size=n), return_inverse=True)[1]

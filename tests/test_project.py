@@ -24,7 +24,7 @@ LAYERS = [
     "models twosample datasets",
     "training",
     "reports",
-    "train predict evaluate compare command usage multirun estimators run_folder __init__",
+    "train predict evaluate compare command quoting usage multirun estimators run_folder __init__",
 ]
 
 

@@ -75,6 +75,27 @@ def test_decimal_commas_in_a_table_of_numbers_alone(read, width, separator):
     assert read("a,b\n1,5\n2,25\n", columns=Columns(None, None)).bags.points.tolist() == [[1, 5], [2, 25]]
 
 
+@pytest.mark.parametrize(
+    ("text", "features", "options", "expected"),
+    [
+        ("Run 1\nx\n1,5\n2,25\n3,75\n", ["x"], {}, [[1.5], [2.25], [3.75]]),
+        ("\nx\n 1,5\n 2,25\n13,75 \n", None, {}, [[1.5], [2.25], [13.75]]),
+        ("x\n1,5\nNA\n2,5\n", None, {"drop_missing": True}, [[1.5], [2.5]]),
+        ("a;b\n1,5 ; 2,5\n3,5 ; 4,5\n", None, {}, [[1.5, 2.5], [3.5, 4.5]]),
+        ("a;b\n1.001,5;2.000,5\n3,5;4,5\n", None, {"decimal": "comma"}, [[1001.5, 2000.5], [3.5, 4.5]]),
+        ("mass, kg\n1,5\n2,5\n", None, {"decimal": "comma"}, [[1.5], [2.5]]),
+        ("1,5\n2,5\n", None, {"decimal": "comma", "header": False}, [[1.5], [2.5]]),
+        ('a,b\n"1,5","2,5"\n', None, {"decimal": "comma"}, [[1.5, 2.5]]),
+        ("Counts\n450,550\n1,5\n2,25\n", ["450", "550"], {}, [[1, 5], [2, 25]]),
+        ("0,1\n1,5\n2,25\n", None, {}, [[1, 5], [2, 25]]),
+        ("0,1,2\n0.5,1.5,2\n", None, {}, [[0.5, 1.5, 2]]),
+        ("g,x\nP0|7,3\nP1|8,4\n", ["x"], {}, [[3], [4]]),
+    ],
+)
+def test_commas_that_may_or_may_not_separate(read, text, features, options, expected):
+    assert read(text, columns=Columns(None, features), **options).bags.points.tolist() == expected
+
+
 def test_a_dot_before_three_digits_is_decimal_once_anything_shows_it(read):
     text = "id;v_los;r;y\na;1.234;2;3\n"
     for shown in (text.replace(";", ","), text.replace(";", "\t"), text.replace(";2;", ";0.125;")):

@@ -31,6 +31,7 @@ def _is_text(cells: pa.Array) -> bool:
 def _plain(cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type):
         return _plain(cells.dictionary).take(cells.indices)
+    cells = pc.run_end_decode(cells) if pa.types.is_run_end_encoded(cells.type) else cells
     return cells.cast(pa.string()) if pa.types.is_string_view(cells.type) else cells
 
 

@@ -16,14 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from phasenet.errors import InputError
-from phasenet.tables.sheet import HEAD_ROWS, Batch, ReadOptions, Sheet, find_header
+from phasenet.tables.sheet import HEAD_ROWS, Batch, ReadOptions, Sheet, find_header, has_columns
 
 __all__ = ["open_delimited"]
 
-# In a narrow table, decimal commas would pass for the separator, since they make more columns than it does.
-_NUMBER = r"[-+−]?\d+,\d+(?:[eE][-+]?\d+)?"
-_DECIMAL_COMMA = re.compile(rf"(?<=[;\t|]){_NUMBER}(?=[;\t|]|$)|^{_NUMBER}(?=[;\t|])", re.MULTILINE)
-_ONE_COLUMN = re.compile(rf"[^,;\t|\n]*[^\W\d][^,;\t|\n]*(\n({_NUMBER}|[-+−]?\d+)?)*")
+_NUMBER = re.compile(r"[-+−]?(\d{1,3}([.\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?")
 
 
 @cache
@@ -33,10 +30,7 @@ def _database() -> Any:
     return duckdb.connect(config={"threads": 1})
 
 
-def _separator(head: list[str], header: bool) -> str:
-    text = _DECIMAL_COMMA.sub(lambda number: number[0].replace(",", "."), "".join(head))
-    if header and _ONE_COLUMN.fullmatch(text):
-        return ";"
+def _sniffed(text: str) -> str:
     if len(candidates := [mark for mark in ",;\t|" if mark in text]) < 2:  # a folder may hold thousands of files
         return "".join(candidates) or ","
     import duckdb
@@ -53,13 +47,34 @@ def _separator(head: list[str], header: bool) -> str:
             raise ValueError("its separator cannot be told: set the option separator") from None
 
 
+def _separator(head: list[str], wanted: Sequence[str], options: ReadOptions) -> str:
+    """In a narrow table decimal commas pass for the separator, since they make more columns than it does."""
+    text = "".join(head)
+    if (sniffed := _sniffed(text)) != ",":
+        return sniffed
+
+    def numeric(row: list[str]) -> bool:
+        return any(_NUMBER.fullmatch(cell.strip()) for cell in row)
+
+    def plausibility(mark: str) -> tuple[bool, ...]:
+        rows = list(csv.reader(head[:30], delimiter=mark, skipinitialspace=True))
+        above, names = find_header(rows, wanted, options)
+        data = list(filter(None, rows[above:]))
+        if 2 * sum(len(row) == len(names) and numeric(row) for row in data) <= len(data):
+            return ()
+        return has_columns(names, wanted), not numeric(names), mark != "," and options.decimal == "comma"
+
+    rivals = [mark for mark in ";\t|" if mark in text] or [";"]  # one that is absent reads a single column
+    return max([",", *rivals], key=plausibility)
+
+
 def open_delimited(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet:
     """Open a text table, compressed or not. Rows with nothing in them are passed over."""
     with io.TextIOWrapper(pa.input_stream(path), options.encoding) as text:
         head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
     if not "".join(head).strip():
         raise InputError(f"{path} is empty")
-    separator = (options.separator or _separator(head, options.header)).replace("\\t", "\t")
+    separator = (options.separator or _separator(head, wanted, options)).replace("\\t", "\t")
     if len(separator) != 1:
         raise InputError(f"separator must be one character, but got {separator!r}")
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)

@@ -17,6 +17,8 @@ from phasenet.training.source import Source
 
 __all__ = ["RidgePath", "RidgeSearch", "moments"]
 
+LEFT_OUT_BAGS = 4096  # at most, evenly spaced among the training bags
+
 
 def moments(features: Tensor, targets: Tensor) -> Tensor:
     """Return ZᵀZ in float64, for Z = [1, features, targets]. Those of several blocks of rows add up."""
@@ -57,12 +59,12 @@ def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
 
 
 class _Candidate(NamedTuple):
-    """A choice of bandwidths, its sums on the training and on the validation bags, and its first block of rows."""
+    """A choice of bandwidths, its sums on the training and on the validation bags, and a sample of training rows."""
 
     chosen: dict[str, float]
     core: RidgeModel
     sums: list[Tensor]
-    rows: list[Tensor]
+    rows: list[tuple[Tensor, Tensor]]
 
 
 class RidgeSearch:
@@ -90,7 +92,7 @@ class RidgeSearch:
                 errors = _squared_errors(held_out, solutions)
                 if train.dataset.groups is None:
                     # Independent training bags have a say too. Their few extreme ones show which fits run wild.
-                    errors = errors + path.left_out_errors(*rows)
+                    errors = errors + path.left_out_errors(*map(torch.cat, zip(*rows, strict=True)))
                 # Near ties go to the smaller weights: huge ones blow up on bags beyond the training range.
                 error, best = (errors * (1 + solutions[:, 1:].square().sum((1, 2))) ** 0.001).min(0)
                 if error < least:
@@ -124,13 +126,15 @@ class RidgeSearch:
         zero = self.penalties.new_zeros(())
         candidates = [_Candidate(chosen, core, [zero, zero], []) for chosen, core in self._second_levels()]
         for side, source in enumerate(self.sources):
-            for bags, targets in map(source.take, source.parts):
-                first = self._first_level(bags)
+            step = -(-len(source.subset) // LEFT_OUT_BAGS)
+            for part in source.parts:
+                bags, targets = source.take(part)
+                first, kept = self._first_level(bags), slice(-part.start % step, None, step)
                 for candidate in candidates:
                     features = candidate.core.second_level(first)
                     candidate.sums[side] = candidate.sums[side] + moments(features, targets)
-                    if not candidate.rows:
-                        candidate.rows.extend([features, targets])
+                    if side == 0:
+                        candidate.rows.append((features[kept].clone(), targets[kept]))
         return candidates
 
     def _first_level(self, bags: Bags) -> Tensor:
