@@ -96,6 +96,11 @@ def test_commas_that_may_or_may_not_separate(read, text, features, options, expe
     assert read(text, columns=Columns(None, features), **options).bags.points.tolist() == expected
 
 
+def test_lines_longer_than_the_csv_modules_limit_on_a_cell(read):
+    text = ",".join(f"x{i}" for i in range(800)) + "\n" + ",".join(["0.5" + "0" * 200] * 800) + "\n"
+    assert read(text, columns=Columns(None, ["x799"])).bags.points.tolist() == [[0.5]]
+
+
 def test_a_dot_before_three_digits_is_decimal_once_anything_shows_it(read):
     text = "id;v_los;r;y\na;1.234;2;3\n"
     for shown in (text.replace(";", ","), text.replace(";", "\t"), text.replace(";2;", ";0.125;")):

@@ -20,6 +20,7 @@ from phasenet.tables.sheet import HEAD_ROWS, Batch, ReadOptions, Sheet, find_hea
 
 __all__ = ["open_delimited"]
 
+NARROW = 10_000  # characters in a line
 _NUMBER = re.compile(r"[-+−]?(\d{1,3}([.\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -50,7 +51,7 @@ def _sniffed(text: str) -> str:
 def _separator(head: list[str], wanted: Sequence[str], options: ReadOptions) -> str:
     """In a narrow table decimal commas pass for the separator, since they make more columns than it does."""
     text = "".join(head)
-    if (sniffed := _sniffed(text)) != ",":
+    if (sniffed := _sniffed(text)) != "," or max(map(len, head)) > NARROW:
         return sniffed
 
     def numeric(row: list[str]) -> bool:
