@@ -121,6 +121,7 @@ def test_divergence_is_named(small, rate, device):
 
 def test_the_ridge_search_does_not_depend_on_how_many_bags_fit_a_block(small, monkeypatch):
     ungrouped = changed(small, groups=None)
+    monkeypatch.setattr("phasenet.training.ridge.LEFT_OUT_BAGS", 30)
     settings, options = model_settings("glrr", num_frequencies=16), TrainerOptions.of()
     expected = [fit(settings, ungrouped, options, seed).chosen for seed in range(3)]
     monkeypatch.setattr("phasenet.training.source.BLOCK_BAGS", 3)

@@ -59,12 +59,12 @@ def _squared_errors(sums: Tensor, solutions: Tensor) -> Tensor:
 
 
 class _Candidate(NamedTuple):
-    """A choice of bandwidths, its sums on the training and on the validation bags, and a sample of training rows."""
+    """A choice of bandwidths, its sums on the training and on the validation bags, and some training bags' features."""
 
     chosen: dict[str, float]
     core: RidgeModel
     sums: list[Tensor]
-    rows: list[tuple[Tensor, Tensor]]
+    rows: Tensor
 
 
 class RidgeSearch:
@@ -81,7 +81,7 @@ class RidgeSearch:
         self.core, train, validation = core, parts.train, parts.validation
         self.sources, self.seed = [Source(train, model), Source(validation, model)], seed
         self.penalties = torch.tensor(self.core.settings.penalties, dtype=torch.float64, device=model.device)
-        self.outputs = model.schema.num_outputs
+        self.outputs, self.step = model.schema.num_outputs, -(-len(train) // LEFT_OUT_BAGS)
         self.sample = self.core.first_input(model.scaler(train.sample_bags(512)))
         self.chosen: dict[str, Any] = {}
         median, least = median_bandwidth(self.sample.points), torch.inf
@@ -92,7 +92,7 @@ class RidgeSearch:
                 errors = _squared_errors(held_out, solutions)
                 if train.dataset.groups is None:
                     # Independent training bags have a say too. Their few extreme ones show which fits run wild.
-                    errors = errors + path.left_out_errors(*map(torch.cat, zip(*rows, strict=True)))
+                    errors = errors + path.left_out_errors(rows, self.sources[0].targets[:: self.step])
                 # Near ties go to the smaller weights: huge ones blow up on bags beyond the training range.
                 error, best = (errors * (1 + solutions[:, 1:].square().sum((1, 2))) ** 0.001).min(0)
                 if error < least:
@@ -123,18 +123,22 @@ class RidgeSearch:
     def _candidates(self, bandwidth: float) -> list[_Candidate]:
         """Go through the bags once for all the second-level choices."""
         self.core.layer.reset_parameters(bandwidth, torch.Generator().manual_seed(self.seed))
-        zero = self.penalties.new_zeros(())
-        candidates = [_Candidate(chosen, core, [zero, zero], []) for chosen, core in self._second_levels()]
+        zero, shape = (
+            self.penalties.new_zeros(()),
+            (len(self.sources[0].targets[:: self.step]), len(self.core.weights) - 1),
+        )
+        # Made beforehand: small tensors that are kept between large blocks would pin the blocks' memory.
+        candidates = [_Candidate(*choice, [zero, zero], zero.new_empty(shape)) for choice in self._second_levels()]
         for side, source in enumerate(self.sources):
-            step = -(-len(source.subset) // LEFT_OUT_BAGS)
             for part in source.parts:
                 bags, targets = source.take(part)
-                first, kept = self._first_level(bags), slice(-part.start % step, None, step)
+                first = self._first_level(bags)
                 for candidate in candidates:
                     features = candidate.core.second_level(first)
                     candidate.sums[side] = candidate.sums[side] + moments(features, targets)
                     if side == 0:
-                        candidate.rows.append((features[kept].clone(), targets[kept]))
+                        kept = slice(-(-part.start // self.step), -(-part.stop // self.step))
+                        candidate.rows[kept] = features[-part.start % self.step :: self.step]
         return candidates
 
     def _first_level(self, bags: Bags) -> Tensor:
