@@ -20,7 +20,7 @@ from phasenet.errors import InputError, PhasenetError
 from phasenet.files import CONFIGS
 from phasenet.options import checked
 from phasenet.quoting import quoted
-from phasenet.usage import help_text, options_of, unknown_option
+from phasenet.usage import help_text, top_options, unknown_option
 
 __all__ = ["given", "path", "plain", "reporting_errors", "run"]
 
@@ -36,7 +36,7 @@ def plain(config: DictConfig, name: str) -> dict[str, Any]:
         values: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
         raise InputError(str(error).splitlines()[0]) from None
-    for option in values.keys() - options_of(name).keys():
+    for option in values.keys() - top_options(name):
         raise InputError(unknown_option(name, option))
     return values
 

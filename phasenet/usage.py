@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from phasenet.files import CONFIGS
 from phasenet.options import defaults
 
-__all__ = ["help_text", "options_of", "unknown_option"]
+__all__ = ["help_text", "options_of", "top_options", "unknown_option"]
 
 _FOR_HYDRA = re.compile(r"^(defaults|hydra|name):.*\n(  .*\n)*|^# @package.*\n", re.MULTILINE)
 
@@ -34,9 +34,14 @@ def _names(config: str) -> list[str]:
     return [name for file in _files(config) for name in defaults(file) if name not in ("defaults", "hydra")]
 
 
+def top_options(command: str) -> list[str]:
+    """Return a command's own options and its groups, without reading the groups' files."""
+    return [*_names(command), *_groups(command)]
+
+
 def options_of(command: str) -> dict[str, list[str]]:
     """Return every option of a command, with the choices that have it if it is in a group."""
-    found: dict[str, list[str]] = {name: [] for name in [*_names(command), *_groups(command)]}
+    found: dict[str, list[str]] = {name: [] for name in top_options(command)}
     for group in _groups(command).keys() - {"experiment"}:
         for choice in _choices(group):
             for name in dict.fromkeys(_names(f"{group}/{choice}")):
@@ -56,11 +61,7 @@ def unknown_option(command: str, name: str) -> str:
         or [option for option in known if option.endswith(f"_{last}")]
         or difflib.get_close_matches(name, known, 2, 0.7)
     )
-    guess = (
-        f"did you mean {' or '.join(alike)}?"
-        if alike
-        else f"{command} takes {', '.join(o for o in known if '.' not in o)}."
-    )
+    guess = f"did you mean {' or '.join(alike)}?" if alike else f"{command} takes {', '.join(top_options(command))}."
     return f"unknown option {name}: {guess} Add --help to see what each option does"
 
 

@@ -33,19 +33,21 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 0.3, roun
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def megabytes(name: str, process: int | str = "self") -> float:
+    """Return one of Linux's counts of a process's memory, such as ``VmHWM``; 0 once the process has ended."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.partition(f"{name}:")[2].partition("kB")[0] or 0) / 1024
+
+
 def peak_megabytes(runner: Callable[[], object]) -> float:
-    """Return how far a call raises the process's resident memory, once the allocators have given back theirs. Linux."""
-
-    def status(name: str) -> float:
-        return int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].partition("kB")[0]) / 1024
-
+    """Return how far a call raises the process's resident memory, once the allocators have given back theirs."""
     gc.collect()
     pyarrow.default_memory_pool().release_unused()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = status("VmRSS")
+    before = megabytes("VmRSS")
     runner()
-    return status("VmHWM") - before
+    return megabytes("VmHWM") - before
 
 
 def print_row(cells: Iterable[object]) -> None:

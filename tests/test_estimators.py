@@ -1,6 +1,7 @@
 import pickle
 import warnings
 
+import matplotlib.font_manager  # noqa: F401 (Lightning imports it, and its first import writes a list of fonts)
 import numpy as np
 import pytest
 import torch
@@ -30,9 +31,7 @@ def test_regressor_is_silent_and_survives_clone_and_pickle(model, tmp_path, monk
         BagRegressor(model, num_frequencies=np.int64(24), settings=settings, max_epochs=25, random_state=0)
     )
     assert estimator.fit(X[:120], Y[:120]).score(X[120:], Y[120:]) > 0.7
-    # Lightning imports matplotlib, which keeps a list of fonts in the user's cache.
-    written = [path for path in tmp_path.rglob("*") if path.name != "cache" and "matplotlib" not in path.parts]
-    assert capfd.readouterr() == ("", "") and not written and not recwarn.list
+    assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir()) and not recwarn.list
     assert torch.equal(state, torch.get_rng_state())
     assert np.array_equal(pickle.loads(pickle.dumps(estimator)).predict(X), estimator.predict(X))
     lower, upper = estimator.predict_interval(X)

@@ -4,9 +4,7 @@ import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-)
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from phasenet.bags import Bags, BagsLike

@@ -20,6 +20,7 @@ from phasenet.tables.sheet import HEAD_ROWS, Batch, ReadOptions, Sheet, find_hea
 
 __all__ = ["open_delimited"]
 
+OTHER_SEPARATORS = ";\t|"  # than the comma
 NARROW = 10_000  # characters in a line
 _NUMBER = re.compile(r"[-+−]?(\d{1,3}([.\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?")
 
@@ -32,7 +33,9 @@ def _database() -> Any:
 
 
 def _sniffed(text: str) -> str:
-    if len(candidates := [mark for mark in ",;\t|" if mark in text]) < 2:  # a folder may hold thousands of files
+    if (
+        len(candidates := [mark for mark in "," + OTHER_SEPARATORS if mark in text]) < 2
+    ):  # a folder may hold thousands of files
         return "".join(candidates) or ","
     import duckdb
 
@@ -65,7 +68,7 @@ def _separator(head: list[str], wanted: Sequence[str], options: ReadOptions) -> 
             return ()
         return has_columns(names, wanted), not numeric(names), mark != "," and options.decimal == "comma"
 
-    rivals = [mark for mark in ";\t|" if mark in text] or [";"]  # one that is absent reads a single column
+    rivals = [mark for mark in OTHER_SEPARATORS if mark in text] or [";"]  # one that is absent reads a single column
     return max([",", *rivals], key=plausibility)
 
 
@@ -129,7 +132,8 @@ def open_delimited(path: Path, wanted: Sequence[str], options: ReadOptions) -> S
                 raise InputError(f"{path}, {ragged[0]}. Mend or delete that row") from None
             raise
 
-    return Sheet(str(path), names, batches, ",." if separator == ";" else ",")  # as where 1.234 is a whole number
+    # Semicolons are usual in the countries where 1.234 is a whole number.
+    return Sheet(str(path), names, batches, ",." if separator == ";" else ",")
 
 
 def _filled(cells: pa.Array) -> pa.BooleanArray:

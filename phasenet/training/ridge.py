@@ -82,6 +82,7 @@ class RidgeSearch:
         self.sources, self.seed = [Source(train, model), Source(validation, model)], seed
         self.penalties = torch.tensor(self.core.settings.penalties, dtype=torch.float64, device=model.device)
         self.outputs, self.step = model.schema.num_outputs, -(-len(train) // LEFT_OUT_BAGS)
+        self.left_out_targets = self.sources[0].targets[:: self.step]
         self.sample = self.core.first_input(model.scaler(train.sample_bags(512)))
         self.chosen: dict[str, Any] = {}
         median, least = median_bandwidth(self.sample.points), torch.inf
@@ -92,7 +93,7 @@ class RidgeSearch:
                 errors = _squared_errors(held_out, solutions)
                 if train.dataset.groups is None:
                     # Independent training bags have a say too. Their few extreme ones show which fits run wild.
-                    errors = errors + path.left_out_errors(rows, self.sources[0].targets[:: self.step])
+                    errors = errors + path.left_out_errors(rows, self.left_out_targets)
                 # Near ties go to the smaller weights: huge ones blow up on bags beyond the training range.
                 error, best = (errors * (1 + solutions[:, 1:].square().sum((1, 2))) ** 0.001).min(0)
                 if error < least:
@@ -123,10 +124,7 @@ class RidgeSearch:
     def _candidates(self, bandwidth: float) -> list[_Candidate]:
         """Go through the bags once for all the second-level choices."""
         self.core.layer.reset_parameters(bandwidth, torch.Generator().manual_seed(self.seed))
-        zero, shape = (
-            self.penalties.new_zeros(()),
-            (len(self.sources[0].targets[:: self.step]), len(self.core.weights) - 1),
-        )
+        zero, shape = self.penalties.new_zeros(()), (len(self.left_out_targets), len(self.core.weights) - 1)
         # Made beforehand: small tensors that are kept between large blocks would pin the blocks' memory.
         candidates = [_Candidate(*choice, [zero, zero], zero.new_empty(shape)) for choice in self._second_levels()]
         for side, source in enumerate(self.sources):

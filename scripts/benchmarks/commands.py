@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from timing import print_header, print_row
+from timing import megabytes, print_header, print_row
 
 from phasenet.models import model_settings
 
@@ -31,12 +31,11 @@ def run(folder: str, name: str | Path, *arguments: str, cap: int | None = None) 
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, preexec_fn=limit)
         peak = 0
         while process.poll() is None:  # the kernel's own count would include this process, from before the exec
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max(peak, int(status.partition("VmHWM:")[2].partition("kB")[0] or 0))
+            peak = max(peak, megabytes("VmHWM", process.pid))
             time.sleep(0.02)
         log.seek(0)
         assert process.returncode == 0, log.read()
-    return time.perf_counter() - start, peak / 1024
+    return time.perf_counter() - start, peak
 
 
 def _pieces(bags: int, features: int, size: int) -> Iterator[pa.Table]:
