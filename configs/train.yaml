@@ -20,4 +20,4 @@ hydra:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   callbacks:
     summary:
-      _target_: phasenet.multirun.SweepSummary
+      _target_: phasenet.cli.multirun.SweepSummary

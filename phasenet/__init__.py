@@ -1,9 +1,35 @@
 """Learning and testing on bags of samples, with invariance to symmetric noise."""
 
-from phasenet.bags import Bags
-from phasenet.characteristic import ecf
-from phasenet.layers import FourierLayer, PhaseLayer
-from phasenet.models import load
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from phasenet import errors  # noqa: F401
+from phasenet.system import threads  # noqa: F401 (it has to see every fork, also before its first use)
+
+if TYPE_CHECKING:
+    from phasenet.models import load
+    from phasenet.nn.layers import FourierLayer, PhaseLayer
+    from phasenet.ops.bags import Bags
+    from phasenet.ops.characteristic import ecf
 
 __all__ = ["Bags", "FourierLayer", "PhaseLayer", "ecf", "load"]
 __version__ = "0.1.0"
+
+# Python runs this file before a command's first line, so importing torch has to wait until the command asks for it.
+_HOMES = {
+    "Bags": "ops.bags",
+    "FourierLayer": "nn.layers",
+    "PhaseLayer": "nn.layers",
+    "ecf": "ops.characteristic",
+    "load": "models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'phasenet' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(f"phasenet.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

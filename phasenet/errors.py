@@ -1,6 +1,18 @@
-"""Errors that a user can act on. The commands print these without a traceback."""
+"""Errors that a user can act on. The commands print these without a traceback.
 
-__all__ = ["DivergenceError", "InputError", "OutOfRangeWarning", "PhasenetError"]
+Code that has to tell one error from another reads its class and attributes, never its text.
+"""
+
+__all__ = [
+    "ColumnError",
+    "DivergenceError",
+    "FolderInUse",
+    "InputError",
+    "MissingColumn",
+    "NotANumber",
+    "OutOfRangeWarning",
+    "PhasenetError",
+]
 
 
 class PhasenetError(Exception):
@@ -9,6 +21,26 @@ class PhasenetError(Exception):
 
 class InputError(PhasenetError, ValueError):
     """Data, a file or a setting cannot be used as given."""
+
+
+class ColumnError(InputError):
+    """Something is wrong with the column that was asked for as ``column``."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
+class MissingColumn(ColumnError):
+    """A table lacks a column."""
+
+
+class NotANumber(ColumnError):
+    """A numeric column holds text."""
+
+
+class FolderInUse(InputError):
+    """Another run is writing to a folder."""
 
 
 class DivergenceError(PhasenetError, RuntimeError):

@@ -4,22 +4,28 @@ import dataclasses
 import math
 import numbers
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 import yaml
 
 from phasenet.errors import InputError
-from phasenet.files import CONFIGS
+from phasenet.system.files import CONFIGS
 
-__all__ = ["Count", "Fraction", "NonNegative", "Options", "Positive", "Seed", "checked", "defaults"]
+__all__ = ["Count", "Fraction", "NonNegative", "Options", "Positive", "Seed", "Share", "checked", "defaults", "up_to"]
 
 Count = Annotated[int, lambda value: value >= 1, "at least 1"]
 Seed = Annotated[int, lambda value: 0 <= value < 2**32, "from 0 to 4294967295"]
 Positive = Annotated[float, lambda value: value > 0, "above 0"]
 NonNegative = Annotated[float, lambda value: value >= 0, "0 or more"]
 Fraction = Annotated[float, lambda value: 0 < value < 1, "between 0 and 1"]
+Share = Annotated[float, lambda value: 0 <= value < 1, "from 0 to below 1"]
+
+
+def up_to(most: int, least: int = 1) -> tuple[Callable[[int], bool], str]:
+    """Return the rest of ``Annotated[int, ...]`` for a count that would exhaust memory beyond some limit."""
+    return lambda value: least <= value <= most, f"at least {least} and at most {most:,}"
 
 
 @cache

@@ -1,19 +1,21 @@
-"""The names that tie a model to the columns of a table."""
+"""Each column's role, and finding columns by name."""
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
-from phasenet.errors import InputError
+from phasenet.errors import InputError, MissingColumn
 from phasenet.options import Options
 
-__all__ = ["Schema", "column_names", "default_names", "find_column", "normalise"]
+__all__ = ["Schema", "arrange", "column_names", "default_names", "find_column", "normalise"]
 
 
 def column_names(table: Any) -> list[str] | None:
     """Return a data frame's column names, and ``None`` for an array."""
-    return [str(name) for name in table.columns] if hasattr(table, "columns") else None
+    names = getattr(table, "column_names" if hasattr(type(table), "column_names") else "columns", None)
+    return None if names is None else [str(name) for name in names]
 
 
 def default_names(count: int) -> list[str]:
@@ -35,39 +37,78 @@ def find_column(wanted: str, names: Sequence[str], where: str) -> int:
     if not found:
         shown = ", ".join(map(repr, names[:30])) + (", …" if len(names) > 30 else "")
         advice = "".join(f"Did you mean {name!r}?" for name in difflib.get_close_matches(wanted, names, 1, 0.75))
-        raise InputError(
-            f"{where} has no column {wanted!r}: its columns are {shown}. {advice or 'Rename one, or ask for another'}"
-        )
+        advice = advice or "Rename one, or ask for another"
+        raise MissingColumn(f"{where} has no column {wanted!r}: its columns are {shown}. {advice}", wanted)
     return found[0]
+
+
+def arrange(table: Any, names: Sequence[str], wanted: Sequence[str], where: str) -> Any:
+    """Return the wanted columns, in their order, of an array, a tensor or a data frame whose columns have ``names``."""
+    order = [find_column(name, names, where) for name in wanted]
+    return table if order == list(range(len(names))) else getattr(table, "iloc", table)[:, order]
 
 
 @dataclass(frozen=True)
 class Schema(Options):
-    """What a data set's columns are called and how a model reads them.
+    """The role of each column of a table. Reading fills in what is left open, and a model keeps the result.
 
     Attributes:
-        features: The points' columns, in order.
+        features: The points' columns, in order. ``None`` takes all that have no other role.
         targets: The labels' columns.
-        bag: The column that says which bag a row is in.
+        bag: Says which bag a row is in. With ``None``, each file is a bag.
+        group: Bags that share its value are never split up.
+        split: Assigns each bag to training, validation or testing.
+        tags: Columns of names with a value for each row. Their codes follow the features in each point.
         absolute: The features whose absolute value a model uses.
-        classes: For classification, the names that the one target's values 0, 1, … stand for.
+        missing: Numbers that stand for a missing value.
+        task: ``None`` lets the labels decide.
+        classes: The names that the one target's values 0, 1, … stand for.
     """
 
-    features: list[str]
-    targets: list[str]
-    bag: str = "bag"
+    section: ClassVar[str] = "dataset."
+    features: list[str] | None = None
+    targets: list[str] = field(default_factory=list)
+    bag: str | None = "bag"
+    group: str | None = None
+    split: str | None = None
+    tags: list[str] = field(default_factory=list)
     absolute: list[str] = field(default_factory=list)
+    missing: list[float] = field(default_factory=list)
+    task: Literal["regression", "classification"] | None = None
     classes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.features:
+            self.mask(self.absolute, "absolute")
+        if self.task == "classification" and len(self.targets) > 1:
+            raise InputError("classification takes one dataset.target")
+
+    @property
+    def names(self) -> list[str]:
+        """The features, once they are known."""
+        return self.features or []
+
+    @property
+    def key(self) -> str:
+        """What a table with a row for each bag calls the bags' names."""
+        return self.bag or "file"
+
+    @property
+    def per_bag(self) -> list[str]:
+        """The columns, beside the bag's own, that have one value for each bag."""
+        return [*self.targets, *filter(None, (self.group, self.split))]
 
     @property
     def num_outputs(self) -> int:
         """The number of classes, or else of targets."""
         return len(self.classes or self.targets)
 
-    def __post_init__(self) -> None:
-        self.mask(self.absolute, "absolute")
+    @cached_property
+    def inputs(self) -> "Schema":
+        """The roles that a prediction needs."""
+        return replace(self, targets=[], group=None, split=None, task=None, classes=[])
 
     def mask(self, names: Iterable[str], option: str) -> list[bool]:
         """Return, for each feature, whether it is among the names that an option gives."""
-        chosen = {find_column(name, self.features, f"{option}: the list of features") for name in names}
-        return [i in chosen for i in range(len(self.features))]
+        chosen = {find_column(name, self.names, f"{option}: the list of features") for name in names}
+        return [i in chosen for i in range(len(self.names))]

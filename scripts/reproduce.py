@@ -17,15 +17,15 @@ from timing import print_header, print_row
 
 from phasenet.datasets import Split, load_split
 from phasenet.errors import InputError
-from phasenet.files import write_json
+from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.models import BagModel, model_settings
 from phasenet.options import defaults
 from phasenet.reports.figures import label, new_figure
+from phasenet.system.files import write_json
 from phasenet.training.crossval import cross_validate
 from phasenet.training.fit import fit
-from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
-from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import predict_subset
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 
 LEVELS = [0.25, 0.5, 1.0, 2.0, 3.0]
 NO_INTERVALS = {"validation_fraction": 0.2, "calibration_fraction": 0}  # the paper has none
@@ -58,11 +58,11 @@ Errors = dict[str, dict[str, np.ndarray]]
 
 
 def squared_errors(model: BagModel, split: Split, repeats: int, seed: int) -> dict[str, np.ndarray]:
-    clean = np.full((1, repeats), np.mean((predict_subset(model, split.test) - split.test.targets) ** 2))
+    clean = np.full((1, repeats), np.mean((model.prediction(split.test).values - split.test.targets) ** 2))
     errors = {}
     for protocol in PROTOCOLS:
         noise = NoiseOptions.of(levels=LEVELS, repeats=repeats, protocol=protocol)
-        noisy = model.decode(noisy_outputs(model, split.test, noise, seed)).numpy(force=True)
+        noisy = noisy_prediction(model, split.test, noise, seed).values
         errors[protocol] = np.concatenate([clean, ((noisy - split.test.targets) ** 2).mean((2, 3))])
     return errors
 
@@ -81,11 +81,11 @@ def aerosol(split: Split, effort: Effort) -> Errors:
             for values in itertools.product(*grid.values())
         ]
         best = (
-            min(tried, key=lambda settings: cross_validate(settings, split, 3, options, 0, 0)["mse"])
+            min(tried, key=lambda settings: cross_validate(settings, Job(split, options, 0), 3, 0)["mse"])
             if grid
             else tried[0]
         )
-        errors[name] = squared_errors(fit(best, split, options, 0).model, split, effort.noisy_sets, 0)
+        errors[name] = squared_errors(fit(best, Job(split, options, 0)).model, split, effort.noisy_sets, 0)
     return errors
 
 
@@ -96,7 +96,7 @@ def dark_matter(effort: Effort) -> tuple[Errors, list[float]]:
         means.append(mean_error(split))
         for seed in range(split_seed * effort.draws, (split_seed + 1) * effort.draws):
             for name in list(TABLE_1)[1:]:  # a seed gives every model the same frequencies, as in the paper
-                model = fit(model_settings(name), split, TrainerOptions.of(), seed).model
+                model = fit(model_settings(name), Job(split, TrainerOptions.of(), seed)).model
                 runs[name].append(squared_errors(model, split, 1, seed))
     return {name: {p: np.hstack([run[p] for run in own]) for p in PROTOCOLS} for name, own in runs.items()}, means
 

@@ -32,15 +32,16 @@ from torch import Tensor, nn
 from phasenet import Bags
 from phasenet.datasets import Split, load_dataset, load_split
 from phasenet.estimators import BagClassifier
-from phasenet.files import write_json
+from phasenet.evaluation.assessment import assess
+from phasenet.evaluation.noise_sweep import NoiseOptions
 from phasenet.models import MODELS, model_settings
-from phasenet.noise import bag_noise, training_levels, with_training_noise
+from phasenet.nn.encoder import Encoder
+from phasenet.nn.noise import bag_noise, training_levels, with_training_noise
 from phasenet.reports.figures import label, new_figure
-from phasenet.scaling import Scaler
+from phasenet.system.files import write_json
 from phasenet.training.fit import fit
-from phasenet.training.noise_sweep import NoiseOptions
-from phasenet.training.options import TrainerOptions
-from phasenet.training.scoring import assess
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 
 REGRESSIONS = [*SIMULATED, "clusters_30", "log_mass", "log_luminosity"]
 MIL = {"musk": "musk1.csv", "birds": "birds_brown_creeper.csv"}
@@ -134,17 +135,17 @@ OURS = {name: (name, {}) for name in MODELS} | {
 
 
 def regression(split: Split, name: str) -> dict:
-    scaler, found = Scaler(split.train.dataset.schema.mask(split.train.dataset.schema.absolute, "")), {}
-    scaler.fit(split.train.sample_points())
+    encoder, found = Encoder(split.train.dataset.schema.mask(split.train.dataset.schema.absolute, "")), {}
+    encoder.fit(split.train.sample_points())
     start = time.perf_counter()
     if name in PEERS:
         predict = PEERS[name](
-            *(item for part in (split.train, split.validation) for item in (scaler(part.gather()), part.targets[:, 0]))
+            *(item for part in (split.train, split.validation) for item in (encoder(part.gather()), part.targets[:, 0]))
         )
         found["seconds"] = (time.perf_counter() - start) / 2  # for one of the two settings
     else:
         options = TrainerOptions.of(accelerator="cpu", enable_progress_bar=False)
-        model = fit(model_settings(OURS[name][0], **OURS[name][1]), split, options, 0).model
+        model = fit(model_settings(OURS[name][0], **OURS[name][1]), Job(split, options, 0)).model
         found["seconds"] = time.perf_counter() - start
         metrics = assess(model, split.test, NoiseOptions.of(levels=[1], repeats=4), 0).metrics
         found |= {
@@ -154,10 +155,10 @@ def regression(split: Split, name: str) -> dict:
         }
 
         def predict(bags: Bags) -> np.ndarray:
-            return model.decode(model.run([bags])).numpy()[:, 0]
+            return model.decode(model.run([bags])).values[:, 0]
 
     test, generator = (
-        scaler(split.test.gather()),
+        encoder(split.test.gather()),
         torch.Generator().manual_seed(0),
     )  # the same noisy bags for every model
     for family, level in NOISES:

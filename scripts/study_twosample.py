@@ -21,7 +21,9 @@ from scipy import signal, stats
 from timing import print_header, print_row
 
 from phasenet.reports.figures import label, new_figure
-from phasenet.tables import Columns, ReadOptions, read_table
+from phasenet.schema import Schema
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.reader import read
 from phasenet.twosample import fourier_test, me_test, phase_test, phd_test, sme_test
 
 ALPHA = 0.05
@@ -219,7 +221,7 @@ def higgs_classes(path: Path) -> list[np.ndarray]:
     """Return the background's and the signal's four jet angles and seven high-level features."""
     full = path.name.startswith("HIGGS.csv")  # no header, and the label first
     positions = [7, 11, 15, 19, *range(21, 28)]
-    table = read_table(path, Columns("0" if full else "label", None), ReadOptions.of(header=not full))
+    table = read(path, Schema(None, bag="0" if full else "label"), Dialect.of(header=not full))
     return [bag[:, positions].float().numpy() for bag in table.bags]
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -50,12 +51,17 @@ def peak_megabytes(runner: Callable[[], object]) -> float:
     return megabytes("VmHWM") - before
 
 
-def print_row(cells: Iterable[object]) -> None:
-    """Print a row of a Markdown table."""
+def markdown_row(cells: Iterable[object]) -> str:
+    """Return a row of a Markdown table."""
     texts = (
         format(cell, ".3g" if cell < 999.5 else ",.0f") if isinstance(cell, float) else str(cell) for cell in cells
     )
-    print("| " + " | ".join(texts) + " |", flush=True)
+    return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
+
+
+def print_row(cells: Iterable[object]) -> None:
+    """Print a row of a Markdown table, with escapes for whatever the terminal cannot show."""
+    print(markdown_row(cells).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
 
 
 def print_header(*names: str) -> None:

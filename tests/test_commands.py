@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from phasenet import load
-from phasenet.files import CONFIGS
-from phasenet.tables import write_table
+from phasenet.datasets import load_dataset
+from phasenet.estimators import BagRegressor
+from phasenet.system.files import CONFIGS
+from phasenet.system.folders import hold
+from phasenet.tables.writer import write_table
 
 QUICK = ["model.num_frequencies=8", "trainer.max_epochs=4", "noise.repeats=2", "noise.levels=[1]"]
 CLUSTERS = ["dataset=dark_matter", "dataset.num_clusters=40", *QUICK]
@@ -58,7 +61,7 @@ def test_a_run_leaves_its_results(command):
     assert predictions[0]["data"] == "simulated" and "(simulated)" in Path("run/report.html").read_text(
         encoding="utf-8"
     )
-    assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["best.ckpt", "last.ckpt"]
+    assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["last.ckpt"]
 
     events = EventAccumulator("run").Reload()
     assert {"frequencies", "amplitudes"} <= set(events.Tags()["histograms"])
@@ -75,10 +78,10 @@ def test_a_run_leaves_its_results(command):
 @pytest.mark.parametrize("choice", sorted(f"{path.parent.name}={path.stem}" for path in CONFIGS.glob("*/*.yaml")))
 def test_every_config_composes(choice):
     hydra = pytest.importorskip("hydra")
-    from phasenet.command import plain
+    from phasenet.cli.command import plain
+    from phasenet.evaluation.noise_sweep import NoiseOptions
     from phasenet.models import model_settings
-    from phasenet.training.noise_sweep import NoiseOptions
-    from phasenet.training.options import TrainerOptions
+    from phasenet.training.placement import TrainerOptions
 
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         config = plain(hydra.compose("train", [choice]), "train")
@@ -138,8 +141,8 @@ def test_a_sweep_ranks_its_runs_and_outlives_a_failure(command, capsys):
 
 def test_train_returns_the_validation_error(tmp_path):
     hydra = pytest.importorskip("hydra")
-    from phasenet.command import plain
-    from phasenet.train import train
+    from phasenet.cli.command import plain
+    from phasenet.cli.train import train
 
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         config = plain(hydra.compose("train", [*CLUSTERS, "model=lgrr"]), "train")
@@ -215,6 +218,13 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         (["train", "dataset.target=log_mas"], "Did you mean 'log_mass'"),
         (["train", "noise.family=pink"], "one of gaussian, laplace"),
         (["train", "noise.features=[mass]"], "noise.features.*no column 'mass'"),
+        (["train", "model.num_frequencies=10000000"], "at most 4,096"),
+        (["train", "model=phase_net", "model.num_frequencies=10000000"], "at most 16,384"),
+        (["train", "noise.repeats=1000000000"], "at most 10,000"),
+        (["train", "dataset=aerosol_sim", "dataset.num_bags=1000000000"], "at most 20,000,000"),
+        (["compare", "x=a.csv", "y=b.csv", "n_resamples=1000000000"], "at most 100,000"),
+        (["train", "dataset.path=the option a.csv", "dataset.bag=a", "dataset.target=b"], "no file the option a.csv"),
+        (["train", "seed=${nothing}"], "'nothing' not found"),
         (["train", "folds=1"], "at least 2"),
         (["train", *TABLE], "no file .*my.csv"),
         (["train", "resume=nowhere"], "not a run's folder"),
@@ -230,7 +240,7 @@ def test_mistakes_get_a_message(command, arguments, message):
 
 @pytest.mark.parametrize("name", ["train", "predict", "evaluate", "compare"])
 def test_help_explains_the_commands_own_options(command, name):
-    from phasenet.usage import options_of
+    from phasenet.cli.usage import options_of
 
     grouped = name in ("train", "evaluate")
     printed = command(name, "--help", *["dataset=table"] * grouped)
@@ -272,13 +282,58 @@ def test_names_need_no_second_quotes_and_advice_can_be_followed(command, catalog
 )
 def test_quoting_keeps_what_was_meant(typed, meant):
     parser = pytest.importorskip("hydra.core.override_parser.overrides_parser").OverridesParser.create()
-    from phasenet.quoting import quoted
+    from phasenet.cli.quoting import quoted
 
     def plain(value):
         return [plain(item) for item in value] if isinstance(value, list) else getattr(value, "text", value)
 
     (override,) = parser.parse_overrides([quoted(f"name={typed}")])
     assert plain(list(override.sweep_iterator()) if override.is_sweep_override() else [override.value()]) == meant
+
+
+def test_a_folder_takes_one_run_at_a_time(command, catalogue):
+    command("train", *CLUSTERS, "model=lgrr", "hydra.run.dir=run")
+    before = metrics()
+    for folder, *arguments in (
+        ("run", "train", *CLUSTERS, "model=glrr", "hydra.run.dir=run"),
+        ("run", "train", "resume=run"),
+        ("other", "evaluate", "checkpoint=run", "hydra.run.dir=other"),
+        ("other", "compare", "x=my.csv", "y=my.csv", "features=[r]", "block=1", "hydra.run.dir=other"),
+        ("other", "train", "-m", *CLUSTERS, "hydra.sweep.dir=other"),
+    ):
+        with hold(Path(folder)), pytest.raises(SystemExit, match="another run is writing to"):
+            command(*arguments)
+    assert metrics() == before and not list(Path("run").glob("earlier*")) and not list(Path("other").glob("[!.]*"))
+
+
+def test_estimators_and_commands_meet(command, catalogue):
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    bags, columns = catalogue
+    options, frame = {"model": "glrr", "num_frequencies": 8, "random_state": 0}, pd.DataFrame(columns)
+    named = BagRegressor(**options, feature_names=["v", "r"], bag="group", target="mass")
+    expected = named.fit(bags, columns["mass"][::30]).predict(bags)
+    data = load_dataset("table", path="my.csv", bag="group", target="mass")
+    for estimator, source in (named, "my.csv"), (named, frame), (BagRegressor(**options), data):
+        estimator.fit(source).save("model.pt")
+        assert estimator.score(source) == pytest.approx(estimator.score(bags, columns["mass"][::30]))
+        for form in ("my.csv", Path("my.csv"), frame[frame.columns[::-1]], pl.DataFrame(columns), data):
+            assert load("model.pt").predict(form) == pytest.approx(expected, abs=1e-5)
+        command("predict", "checkpoint=model.pt", "input=my.csv")
+        assert [float(row["prediction"]) for row in rows("predictions.csv")] == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(SystemExit, match="trained on all of these bags"):
+        command("evaluate", "checkpoint=model.pt")
+
+    BagRegressor(**options).fit([own[["v", "r"]] for _, own in frame.groupby("group")][:30], np.arange(30)).save(
+        "model.pt"
+    )
+    for arguments, advice in (
+        (["predict", "input=my.csv"], "with bag=COLUMN"),
+        (["evaluate", "dataset.path=my.csv"], "with dataset.bag=COLUMN"),
+        (["evaluate", "dataset.path=my.csv", "dataset.bag=group"], "with dataset.target=COLUMN"),
+    ):
+        with pytest.raises(SystemExit, match=advice):
+            command(*arguments, "checkpoint=model.pt")
+    assert "test bags" in command(*arguments, "dataset.target=mass", "noise=none", "checkpoint=model.pt")
 
 
 def test_a_users_own_files_stay_where_they_are(command):

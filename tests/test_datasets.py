@@ -52,7 +52,7 @@ def test_simulated_clusters_follow_the_published_relations():
 def test_a_users_own_cluster_catalogue(tmp_path):
     (tmp_path / "mine.csv").write_text("bag,cluster,v_los,log_mass\na,1,-5,14\na,1,7,14\nb,1,3,14\nc,2,9,15\n")
     data = load_dataset("dark_matter", path=str(tmp_path / "mine.csv"))
-    assert not data.simulated and data.ids == ["a", "b", "c"] and data.groups.tolist() == [0, 0, 1]
+    assert not data.simulated and data.ids == ["a", "b", "c"] and data.groups.tolist() == ["1", "1", "2"]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,3 +1,5 @@
+import errno
+import importlib
 import os
 import subprocess
 import sys
@@ -9,10 +11,11 @@ import pytest
 import torch
 from naive import AWKWARD, check_backend, naive_ecf, random_bags
 
-from phasenet import Bags, PhaseLayer, ecf, kernels
-from phasenet.kernels import reference
-from phasenet.kernels.chunks import chunk_length
-from phasenet.kernels.threads import run_tasks
+from phasenet import Bags, PhaseLayer, ecf
+from phasenet.ops import kernels
+from phasenet.ops.kernels import reference
+from phasenet.ops.kernels.chunks import chunk_length
+from phasenet.system.threads import run_tasks
 
 
 @pytest.fixture
@@ -104,6 +107,41 @@ def test_pool_uses_as_many_threads_as_torch(threads, count):
     assert len(seen) == count
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems may have only the pool")
+def test_large_jobs_run_on_torchs_own_threads(threads):
+    threads(2)
+    seen, meeting = set(), threading.Barrier(2, timeout=30)
+    run_tasks(lambda _: (seen.add(threading.current_thread().name), meeting.wait()), 8)
+    assert len(seen) == 2 and not any(name.startswith("phasenet") for name in seen)
+
+
+def test_the_kernel_cache_follows_every_source_and_survives_its_disk(tmp_path, monkeypatch):
+    from numba.core.caching import IndexDataCacheFile
+
+    from phasenet.ops.kernels import jit
+
+    (source := tmp_path / "double.py").write_text("def double(x):\n    return 2 * x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def is_cached():
+        compiled = jit.kernel(importlib.import_module(source.stem).double)
+        assert compiled(2) == 4
+        return bool(compiled.stats.cache_hits)
+
+    def full(*_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    assert [is_cached(), is_cached()] == [False, True]
+    monkeypatch.setattr(jit, "_SOURCES", "after an edit to simd.py")
+    assert [is_cached(), is_cached()] == [False, True]
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(b"")
+    assert [is_cached(), is_cached()] == [False, True]
+    monkeypatch.setattr(jit, "_SOURCES", "after another")
+    monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", full)
+    assert [is_cached(), is_cached()] == [False, False]
+
+
 def test_a_failed_task_is_raised(threads):
     threads(2)
     with pytest.raises(ZeroDivisionError):
@@ -181,6 +219,7 @@ def test_bad_frequencies(frequencies, message):
 def test_light_import_and_bounded_memory():
     script = """
 import sys, torch, phasenet
+from phasenet import *
 assert not {"lightning", "hydra", "matplotlib", "numba", "triton", "torch._dynamo"} & set(sys.modules)
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 x, w = torch.randn(1, 500_000, 1), torch.randn(1024, 1, requires_grad=True)

@@ -12,7 +12,11 @@ from scipy.io import savemat
 
 from phasenet.datasets import load_dataset, load_split
 from phasenet.errors import InputError
-from phasenet.tables import Columns, ReadOptions, packing, read_table, reader, sheet, write_table
+from phasenet.schema import Schema
+from phasenet.tables import packing, rows, sheet
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.reader import read as read_table
+from phasenet.tables.writer import write_table
 
 POINTS = np.arange(12.0).reshape(6, 2) ** 1.5
 BAG, Y = np.repeat([7, 3, 5], 2), np.repeat([0.5, 1.5, 2.5], 2)
@@ -89,7 +93,7 @@ def test_spreadsheets():
     book.copy_worksheet(page)["B5"] = "#DIV/0!"
     book.save("book.xlsx")
     check("book.xlsx", part="data")
-    for part, message in (None, "choose one with the option part"), ("data Copy", "sheet 'data Copy', row 5"):
+    for part, message in (None, "choose one with the option dataset.part"), ("data Copy", "sheet 'data Copy', row 5"):
         with pytest.raises(InputError, match=message):
             check("book.xlsx", part=part)
 
@@ -108,9 +112,9 @@ def test_damaged_files_are_named(ending, tmp_path):
 
 def test_folders_patterns_and_a_table_of_labels():
     for number, name in enumerate(["001", "002", "010"]):
-        rows = slice(2 * number, 2 * number + 2)
-        write_table(f"bags/{name}.csv", [(key, COLUMNS[key][rows]) for key in ("ab", "ba")[number % 2]])
-        write_table(f"shards/{name}.parquet", [(key, cells[rows]) for key, cells in COLUMNS.items()])
+        own = slice(2 * number, 2 * number + 2)
+        write_table(f"bags/{name}.csv", [(key, COLUMNS[key][own]) for key in ("ab", "ba")[number % 2]])
+        write_table(f"shards/{name}.parquet", [(key, cells[own]) for key, cells in COLUMNS.items()])
     write_table("labels.csv", [("File", ["010", "extra", "002", "001"]), ("y", [2.5, 9, 1.5, 0.5])])
     check("bags", ["001", "002", "010"], bag=None, labels="labels.csv")
     check("shards/*.parquet")
@@ -165,23 +169,23 @@ def test_large_tables_are_converted_once(scattered, tmp_path, monkeypatch):
     bag = bag if scattered else np.sort(bag)
 
     def read():
-        return read_table("big.parquet", Columns("id", ["x"], ["y"], ["site"]), ReadOptions.of())
+        return read_table("big.parquet", Schema(["x"], ["y"], "id", "site"), Dialect.of())
 
     def write():
         write_table("big.parquet", [("id", bag), ("x", x), ("y", bag / 2), ("site", bag // 9)])
 
     write()
-    expected, finish, conversions = read(), reader._Reading.finish, []
+    expected, finish, conversions = read(), rows._Reading.finish, []
     monkeypatch.setattr(packing, "MEMORY_BYTES", 10_000)
     monkeypatch.setattr(sheet, "BLOCK_VALUES", 2**18)
-    monkeypatch.setattr(reader._Reading, "finish", lambda *arguments: conversions.append(1) or finish(*arguments))
+    monkeypatch.setattr(rows._Reading, "finish", lambda *arguments: conversions.append(1) or finish(*arguments))
     with ThreadPoolExecutor(2) as pool:
         tables = [*pool.map(lambda _: read(), range(2)), read()]
     assert len(conversions) == 1 and len(pickle.dumps(tables[0].bags)) < 10_000
     for table in tables:
         assert isinstance(table.bags, packing.MappedBags) and table.bags.points.equal(expected.bags.points)
-        assert (table.ids, table.features, table.dropped) == (expected.ids, ["x"], 0)
-        assert (table.numbers == expected.numbers).all() and (table.texts == expected.texts).all()
+        assert (table.ids, table.schema, table.note) == (expected.ids, expected.schema, expected.note)
+        assert (table.targets == expected.targets).all() and (table.groups == expected.groups).all()
 
     x[0] = 99
     write()
@@ -207,19 +211,19 @@ def test_gaps_are_dropped_alike_in_memory_on_disk_and_from_a_frame(seed, monkeyp
     monkeypatch.setattr(sheet, "BLOCK_VALUES", 4 * int(rng.choice([1024, 4096])))
     monkeypatch.setattr(packing, "MEMORY_BYTES", [2**27, 50_000][seed // 2 % 2])
     source = frame if seed // 4 else "gaps.parquet"
-    table = read_table(source, Columns("id", ["a", "b"], ["y"]), ReadOptions.of(drop_missing=True))
+    table = read_table(source, Schema(["a", "b"], ["y"], "id"), Dialect.of(drop_missing=True))
     expected = {name: rows[["a", "b"]].to_numpy().tolist() for name, rows in frame.dropna().groupby("id")}
     assert dict(zip(table.ids, (own.tolist() for own in table.bags), strict=True)) == expected
     assert table.ids == [name for name in frame["id"].dropna().unique() if name in expected]
-    assert table.numbers[:, 0].tolist() == [int(name) / 2 for name in table.ids]
-    assert table.dropped == len(frame) - len(frame.dropna())
+    assert table.targets[:, 0].tolist() == [int(name) / 2 for name in table.ids]
+    assert f" {len(frame) - len(frame.dropna())} rows with a missing" in table.note
 
 
 def test_limits_are_named(monkeypatch):
     np.savez("a.npz", **COLUMNS)
     for limit, message in (
-        ("tables.reader.MOST_BAGS", "limit of 2 bags"),
-        ("datasets.dataset.LARGEST_BAG", "limit of 2 values"),
+        ("tables.rows.MOST_BAGS", "limit of 2 bags"),
+        ("tables.dataset.LARGEST_BAG", "limit of 2 values"),
     ):
         with monkeypatch.context() as patch, pytest.raises(InputError, match=message):
             patch.setattr(f"phasenet.{limit}", 2)
@@ -230,10 +234,10 @@ def test_limits_are_named(monkeypatch):
     "kind", [pa.int8(), pa.uint64(), pa.float32(), pa.large_string(), pa.string_view(), pa.decimal128(25, 0)], ids=str
 )
 def test_bag_columns_of_any_type_across_files(kind):
-    for number, rows in enumerate([[0, 2, 4], [1], [3, 5]]):
-        own = pa.array(BAG[rows]).cast(pa.string() if number == 1 or kind == pa.string_view() else kind)
+    for number, chosen in enumerate([[0, 2, 4], [1], [3, 5]]):
+        own = pa.array(BAG[chosen]).cast(pa.string() if number == 1 or kind == pa.string_view() else kind)
         own = own.cast(kind) if kind == pa.string_view() else own
-        frame = pa.table({name: own if name == "id" else cells[rows] for name, cells in COLUMNS.items()})
+        frame = pa.table({name: own if name == "id" else cells[chosen] for name, cells in COLUMNS.items()})
         pq.write_table(frame, f"part{number}.parquet")
     check("part*.parquet")
 

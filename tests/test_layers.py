@@ -5,9 +5,9 @@ from naive import naive_ecf, random_bags
 from scipy import integrate, stats
 
 from phasenet import Bags, FourierLayer, PhaseLayer
-from phasenet.frequencies import median_bandwidth
-from phasenet.layers import phase
-from phasenet.noise import bag_noise, unit_noise
+from phasenet.nn.frequencies import median_bandwidth
+from phasenet.nn.layers import phase
+from phasenet.nn.noise import bag_noise, unit_noise
 
 
 def test_layers_follow_equation_3(device):

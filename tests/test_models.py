@@ -14,16 +14,17 @@ from phasenet import Bags, load
 from phasenet.datasets import Dataset, load_split
 from phasenet.datasets.splits import SplitOptions, split_dataset
 from phasenet.errors import DivergenceError, InputError
-from phasenet.models import MODELS, model_settings, save
+from phasenet.evaluation.assessment import assess
+from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
+from phasenet.evaluation.reliance import reliance
+from phasenet.evaluation.scores import scores
+from phasenet.models import MODELS, BagModel, Prediction, model_settings, save
 from phasenet.schema import Schema
 from phasenet.training import crossval, source
 from phasenet.training.fit import fit
-from phasenet.training.metrics import scores
-from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
-from phasenet.training.options import TrainerOptions
-from phasenet.training.reliance import reliance
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 from phasenet.training.ridge import RidgePath, moments
-from phasenet.training.scoring import assess, predict_subset
 
 Y = Schema(["x"], ["y"])
 
@@ -33,7 +34,11 @@ def fitted(split, name, epochs=15, device="cpu", seed=0, **changes):
     small = {"ridge_frequencies": 16, "width": 16} if name == "robust" else small
     settings = model_settings(name, **{"num_frequencies": 24, **small, **changes})
     options = TrainerOptions.of(max_epochs=epochs, accelerator=device, enable_progress_bar=False)
-    return fit(settings, split, options, seed)
+    return fit(settings, Job(split, options, seed))
+
+
+def predict_subset(model, bags):
+    return model.prediction(bags).values
 
 
 def changed(split, **fields):
@@ -55,7 +60,7 @@ def test_every_model_learns_and_predicts_consistently(small, name, device, tmp_p
     assert np.array_equal(fitted(small, name, device=device).model.predict(bags), expected)
 
     save(model, tmp_path / "model.pt")
-    assert torch.load(tmp_path / "model.pt", weights_only=True)["version"] == 1
+    assert torch.load(tmp_path / "model.pt", weights_only=True)["version"] == 2
     assert np.array_equal(load(tmp_path, device).predict(bags), expected)
     close = pytest.approx(expected, abs=1e-3)
     assert load(tmp_path).predict([-bag[::-1] for bag in bags]) == close  # neither order nor, here, sign matters
@@ -84,7 +89,7 @@ def test_several_targets(small, name):
         small, targets=np.hstack([y, -1000 * y]), schema=replace(small.train.dataset.schema, targets=["a", "b"])
     )
     result = assess(fitted(split, name).model, split.test, NoiseOptions.of(levels=[1], repeats=2), 0)
-    assert result.predictions[:, 1] == pytest.approx(-1000 * result.predictions[:, 0], rel=1e-4)
+    assert result.prediction.values[:, 1] == pytest.approx(-1000 * result.prediction.values[:, 0], rel=1e-4)
     assert result.metrics["test"]["targets"]["b"]["r2"] > 0.6
 
 
@@ -123,9 +128,9 @@ def test_the_ridge_search_does_not_depend_on_how_many_bags_fit_a_block(small, mo
     ungrouped = changed(small, groups=None)
     monkeypatch.setattr("phasenet.training.ridge.LEFT_OUT_BAGS", 30)
     settings, options = model_settings("glrr", num_frequencies=16), TrainerOptions.of()
-    expected = [fit(settings, ungrouped, options, seed).chosen for seed in range(3)]
+    expected = [fit(settings, Job(ungrouped, options, seed)).chosen for seed in range(3)]
     monkeypatch.setattr("phasenet.training.source.BLOCK_BAGS", 3)
-    assert [fit(settings, ungrouped, options, seed).chosen for seed in range(3)] == expected
+    assert [fit(settings, Job(ungrouped, options, seed)).chosen for seed in range(3)] == expected
 
 
 def test_ridge_path_agrees_with_scikit_learn():
@@ -147,7 +152,7 @@ def test_ridge_models_agree_with_scikit_learn_on_their_features(small, name):
     model, core = result.model, result.model.core
 
     def features(part):
-        return core.second_level(core.layer(core.first_input(model.scaler(part.gather())))).double().numpy()
+        return core.second_level(core.layer(core.first_input(model.encoder(part.gather())))).double().numpy()
 
     def ridge(penalty, train, test):
         return Ridge(penalty).fit(features(train), train.targets[:, 0]).predict(features(test))
@@ -156,22 +161,22 @@ def test_ridge_models_agree_with_scikit_learn_on_their_features(small, name):
         np.mean((ridge(p, small.train, small.validation) - small.validation.targets[:, 0]) ** 2) for p in penalties
     ]
     assert result.chosen["penalty"] == penalties[np.argmin(errors)]
-    assert np.mean((result.validation_predictions - small.validation.targets) ** 2) == pytest.approx(
-        min(errors), rel=1e-4
-    )
+    assert np.mean((result.validation.values - small.validation.targets) ** 2) == pytest.approx(min(errors), rel=1e-4)
     expected = ridge(result.chosen["penalty"], small.train + small.validation, small.test)
     assert model.predict(small.test.gather()) == pytest.approx(expected, abs=1e-5)
 
 
 def test_cross_validation_keeps_groups_together_and_test_bags_out(small, monkeypatch):
     seen, groups = [], small.train.dataset.groups
-    monkeypatch.setattr(
-        crossval, "fit", lambda s, *parts: seen.append([parts[0].train, parts[0].validation]) or fit(s, *parts)
-    )
-    monkeypatch.setattr(
-        crossval, "predict_subset", lambda model, part: seen.append([part]) or predict_subset(model, part)
-    )
-    found = crossval.cross_validate(model_settings("lgrr", num_frequencies=8), small, 3, TrainerOptions.of(), 0, 0)
+
+    def watched_fit(settings, job):
+        result = fit(settings, job)
+        seen.append([job.parts.train, job.parts.validation])
+        result.model.prediction = lambda part: seen.append([part]) or BagModel.prediction(result.model, part)
+        return result
+
+    monkeypatch.setattr(crossval, "fit", watched_fit)
+    found = crossval.cross_validate(model_settings("lgrr", num_frequencies=8), Job(small, TrainerOptions.of(), 0), 3, 0)
     assert len(found["folds"]) == 3 and min(found["folds"]) <= found["rmse"] <= max(found["folds"])
     for fitting, scored in zip(seen[::2], seen[1::2], strict=True):
         assert sorted(g for part in (*fitting, *scored, small.test) for g in set(groups[part.index])) == list(range(67))
@@ -180,10 +185,10 @@ def test_cross_validation_keeps_groups_together_and_test_bags_out(small, monkeyp
 
 def test_metrics_do_not_depend_on_units():
     true, predicted = np.array([[1.0], [2.0], [6.0]]), np.array([[2.0], [2.0], [4.0]])
-    found = scores(predicted, true, Y)
+    found = scores(Prediction(Y, predicted), true)
     assert found == pytest.approx({"mse": 5 / 3, "rmse": (5 / 3) ** 0.5, "mae": 1, "r2": 1 - 5 / 14})
-    assert scores(13.8 + 1e-6 * predicted, 13.8 + 1e-6 * true, Y)["r2"] == pytest.approx(found["r2"])
-    assert scores(predicted[:1], true[:1], Y)["r2"] is None
+    assert scores(Prediction(Y, 13.8 + 1e-6 * predicted), 13.8 + 1e-6 * true)["r2"] == pytest.approx(found["r2"])
+    assert scores(Prediction(Y, predicted[:1]), true[:1])["r2"] is None
 
 
 @pytest.mark.parametrize(
@@ -198,9 +203,9 @@ def test_noise_protocols(small, protocol, features, expected):
     )
     model, seen = copy.deepcopy(fitted(split, "lgrr").model), []
     model.core.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].points))
-    noisy_outputs(model, split.test, NoiseOptions.of(levels=[3], protocol=protocol, features=features), 0)
-    added = torch.stack(seen) - model.scaler(split.test.gather()).points
-    ratios = added.square().mean((0, 1)) / model.scaler.standardise(points).var(0)
+    noisy_prediction(model, split.test, NoiseOptions.of(levels=[3], protocol=protocol, features=features), 0)
+    added = torch.stack(seen) - model.encoder(split.test.gather()).points
+    ratios = added.square().mean((0, 1)) / model.encoder.standardise(points).var(0)
     assert ratios.tolist() == pytest.approx([1.5 * share for share in expected], rel=0.1, abs=1e-9)
 
 
@@ -208,8 +213,8 @@ def test_physical_noise_comes_before_the_absolute_value(small):
     model, lowest = fitted(small, "lgrr").model, []
     model.core.register_forward_pre_hook(lambda _, inputs: lowest.append(inputs[0].points.min().item()))
     for protocol in ("paper", "physical"):
-        noisy_outputs(model, small.test, NoiseOptions.of(levels=[1], repeats=1, protocol=protocol), 0)
-    assert lowest[0] < model.scaler.standardise(torch.zeros(1, 1)).item() <= lowest[1]
+        noisy_prediction(model, small.test, NoiseOptions.of(levels=[1], repeats=1, protocol=protocol), 0)
+    assert lowest[0] < model.encoder.standardise(torch.zeros(1, 1)).item() <= lowest[1]
 
 
 def test_bags_in_another_unit_are_flagged(small):
@@ -258,6 +263,21 @@ def test_bad_model_files_are_named(small, tmp_path):
         torch.save(other, path)
         with pytest.raises(InputError, match=message):
             load(path)
+
+
+def test_no_damage_to_a_model_file_changes_its_predictions(small, tmp_path):
+    model, bags, path = fitted(small, "pgrr").model.cpu(), small.test.gather(), tmp_path / "model.pt"
+    with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
+        save(model, path)
+    whole, expected, refused = path.read_bytes(), load(path).predict_interval(bags), 0
+    for start in range(0, len(whole), 257):
+        for damage in (bytes(4096), bytes([whole[start] ^ 1])):
+            path.write_bytes((whole[:start] + damage + whole[start + len(damage) :])[: len(whole)])
+            try:
+                assert np.array_equal(load(path).predict_interval(bags), expected)
+            except InputError:
+                refused += 1
+    assert refused > len(whole) / 257
 
 
 @pytest.fixture(scope="module")
@@ -320,4 +340,6 @@ def test_classification_scores_agree_with_scikit_learn():
         "accuracy": metrics.accuracy_score(labels, probabilities.argmax(1)),
         "auc": metrics.roc_auc_score(labels, probabilities, multi_class="ovr"),
     }
-    assert scores(probabilities, labels[:, None] * 1.0, replace(Y, classes=list("abc"))) == pytest.approx(expected)
+    assert scores(Prediction(replace(Y, classes=list("abc")), probabilities), labels[:, None] * 1.0) == pytest.approx(
+        expected
+    )

@@ -6,9 +6,9 @@ import torch
 from scipy import stats
 
 from phasenet import Bags
-from phasenet.kernels.normal import PAIRS, standard_normal
-from phasenet.kernels.points import bag_moments, scale_bags
-from phasenet.scaling import Scaler
+from phasenet.nn.encoder import Encoder
+from phasenet.ops.kernels.normal import PAIRS, standard_normal
+from phasenet.ops.kernels.points import bag_moments, scale_bags
 
 SHAPES = [(1, 1), (7, 3), (70_001, 2), (9001, 17), (500, 300)]
 
@@ -18,26 +18,26 @@ SHAPES = [(1, 1), (7, 3), (70_001, 2), (9001, 17), (500, 300)]
 def test_standardising(device, n, d, dtype):
     points = (13.8 + torch.randn(d, n, dtype=torch.float64)).mul(torch.randn(d, n).sign()).to(dtype).T
     points[0, 0] = torch.finfo(dtype).max
-    scaler = Scaler((torch.arange(d) % 2 == 1).tolist())
-    scaler.centre.normal_(13.8), scaler.gain.uniform_(1, 1000)
+    encoder = Encoder((torch.arange(d) % 2 == 1).tolist())
+    encoder.centre.normal_(13.8), encoder.gain.uniform_(1, 1000)
     raw = points.double().numpy()
     expected = (
-        np.where(scaler.absolute, np.abs(raw), raw).clip(max=1e40) - scaler.centre.numpy()
-    ) * scaler.gain.numpy()
+        np.where(encoder.absolute, np.abs(raw), raw).clip(max=1e40) - encoder.centre.numpy()
+    ) * encoder.gain.numpy()
     for given in (points, points.clone().requires_grad_()):
-        found = scaler.to(device).standardise(given)
+        found = encoder.to(device).standardise(given)
         assert found.requires_grad == given.requires_grad
         assert np.array_equal(found.numpy(force=True), expected.clip(-1e30, 1e30).astype(np.float32))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_standardising_can_be_traced_and_differentiated_forwards():
-    scaler, x = Scaler.of(np.array([1.0, 2.0]), np.array([0.5, 4.0]), torch.device("cpu")), torch.randn(5, 2)
-    traced = torch.jit.trace(lambda points: scaler.standardise(points), torch.zeros(5, 2))
-    assert traced(x).equal(scaler.standardise(x))
-    assert torch.func.jvp(scaler.standardise, (x,), (torch.ones(5, 2),))[1].tolist() == [[2, 0.25]] * 5
+    encoder, x = Encoder.of(np.array([1.0, 2.0]), np.array([0.5, 4.0]), torch.device("cpu")), torch.randn(5, 2)
+    traced = torch.jit.trace(lambda points: encoder.standardise(points), torch.zeros(5, 2))
+    assert traced(x).equal(encoder.standardise(x))
+    assert torch.func.jvp(encoder.standardise, (x,), (torch.ones(5, 2),))[1].tolist() == [[2, 0.25]] * 5
     with pytest.raises(RuntimeError, match="size"):
-        scaler.standardise(torch.ones(4, 3))
+        encoder.standardise(torch.ones(4, 3))
 
 
 @pytest.mark.parametrize(("n", "d"), SHAPES)

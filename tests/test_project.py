@@ -11,20 +11,21 @@ import pytest
 
 import phasenet
 from phasenet.datasets import load_dataset
-from phasenet.files import DATA
-from phasenet.tables import write_table
+from phasenet.system.files import DATA
+from phasenet.tables.writer import write_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BRIEF = {"train": ["trainer.max_epochs=1", "noise.repeats=1"], "evaluate": ["noise.repeats=1"]}
 LAYERS = [
-    "bags tensors schema options devices files errors",
-    "characteristic kernels",
-    "layers frequencies noise moments scaling tables",
+    "errors options schema system",
+    "ops",
+    "nn tables",
     "models twosample datasets",
+    "evaluation",
     "training",
     "reports",
-    "train predict evaluate compare command quoting usage multirun estimators run_folder __init__",
+    "train predict evaluate compare cli estimators __init__",
 ]
 
 
@@ -65,6 +66,4 @@ def test_imports_point_one_way():
                     top, _, rest = name.partition(".")
                     assert top != "phasenet" or level[rest.partition(".")[0]] <= level[own], (path, name)
                     assert top != "lightning" or own == "training", path
-                    assert top not in ("hydra", "omegaconf") or (
-                        level[own] == len(LAYERS) - 1 and own != "estimators"
-                    ), path
+                    assert top not in ("hydra", "omegaconf") or own == "cli", path

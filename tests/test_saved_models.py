@@ -3,7 +3,9 @@
 To add those of a new format or model, run this file. It never rewrites a fixture.
 """
 
+import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 from phasenet import load
 from phasenet.models import MODELS
-from phasenet.models.storage import FORMAT_VERSION
+from phasenet.models.migrations import FORMAT_VERSION, MIGRATIONS
 
 FOLDER = Path(__file__).parent / "saved_models"
 KINDS = [*MODELS, "robust_classifier"]
@@ -31,7 +33,33 @@ def test_saved_model_predicts_as_it_did(path):
     np.testing.assert_allclose(found["numbers"], expected["numbers"], atol=1e-3)
 
 
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/runs/*.pt")), ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_the_commands_use_a_saved_run_as_they_did(path, command):
+    """These come from ``train``, with the arguments in their JSON files, on simulated tables and built-in data."""
+    expected = json.loads(path.with_suffix(".json").read_text())
+    _, *members = csv.reader(Path(shutil.copy(FOLDER / "members.csv", ".")).read_text().splitlines())
+    Path("bags").mkdir()
+    bags = {f"g{i}": members[5 * i : 5 * i + 5] for i in range(30)}
+    for name, rows in bags.items():
+        Path(f"bags/{name}.csv").write_text("v_los,radius\n" + "".join(f"{row[1]},{row[2]}\n" for row in rows))
+    kinds = (f"{name},{'heavy' if float(rows[0][3]) > 2 else 'light'}\n" for name, rows in bags.items())
+    Path("labels.csv").write_text("file,kind\n" + "".join(kinds))
+
+    def cells(rows):
+        return [float(cell) if cell[:1].isdigit() else cell for row in rows for cell in row]
+
+    command("predict", f"checkpoint={path}", *expected["predict"])
+    found = list(csv.reader(Path("predictions.csv").read_text().splitlines()))[:6]
+    assert cells(found) == pytest.approx(cells(expected["predicted"]), abs=1e-3)
+    command("evaluate", f"checkpoint={path}", "noise=none", "hydra.run.dir=run")
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    assert metrics["seed"] == expected["seed"] and metrics["test"] == pytest.approx(expected["test"], abs=1e-3)
+    names = [row.partition(",")[0] for row in Path("run/predictions.csv").read_text().splitlines()[1:]]
+    assert (len(names), names[:5]) == (expected["test_bags"], expected["first_test_bags"])
+
+
 def test_every_kind_has_a_fixture():
+    assert list(MIGRATIONS) == list(range(1, FORMAT_VERSION))
     assert {path.stem for path in (FOLDER / f"format{FORMAT_VERSION}").glob("*.pt")} == set(KINDS)
 
 
@@ -51,6 +79,7 @@ if __name__ == "__main__":
         options = {"num_frequencies": 4, "settings": small.get(name), "absolute": [1], "random_state": 0}
         if not path.exists():
             estimator, labels = (BagRegressor, y) if kind == name else (BagClassifier, np.where(y > 2, "high", "low"))
+            path.parent.mkdir(exist_ok=True)
             estimator(name, **options).fit(X, labels).save(path)
             bags = [bag.tolist() for bag in X[:3]]
             path.with_suffix(".json").write_text(json.dumps({"bags": bags, **answers(load(path), bags)}) + "\n")

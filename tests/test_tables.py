@@ -7,24 +7,27 @@ import pyarrow.parquet as pq
 import pytest
 
 from phasenet.errors import InputError
-from phasenet.tables import Columns, ReadOptions, read_table, write_table
+from phasenet.schema import Schema
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.reader import read as read_table
+from phasenet.tables.writer import write_table
 
 CLEAN = "id,v_los,r,y\n007,-1.5,10,0.25\n007,2.25,20,0.25\n7,1234.5,30,1\nNA,4,40,2\nNA,5,50,2\n"
-COLUMNS = Columns("id", ["v_los", "r"], ["y"])
+COLUMNS = Schema(["v_los", "r"], ["y"], "id")
 EXPECTED = ["007", "7", "NA"], [[[-1.5, 10], [2.25, 20]], [[1234.5, 30]], [[4, 40], [5, 50]]], [[0.25], [1], [2]]
 LINES = CLEAN.splitlines()
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
 def contents(table):
-    return table.ids, [bag.tolist() for bag in table.bags], table.numbers.tolist()
+    return table.ids, [bag.tolist() for bag in table.bags], table.targets.tolist()
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="bags.csv", columns=COLUMNS, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, columns, ReadOptions.of(**options))
+        return read_table(tmp_path / name, columns, Dialect.of(**options))
 
     return read
 
@@ -61,7 +64,7 @@ def test_forms_that_take_an_option_or_an_ending(read):
     assert contents(read(CLEAN.encode("utf-16"), encoding="utf-16")) == EXPECTED
     assert contents(read(GERMAN.replace("1234", "1.234"), decimal="comma")) == EXPECTED
     assert contents(read(CLEAN.replace("1234.5", '"1,234.5"'), decimal="point")) == EXPECTED
-    assert contents(read("\n".join(LINES[1:]), columns=Columns("0", None, ["3"]), header=False)) == EXPECTED
+    assert contents(read("\n".join(LINES[1:]), columns=Schema(None, ["3"], "0"), header=False)) == EXPECTED
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
@@ -70,9 +73,9 @@ def test_decimal_commas_in_a_table_of_numbers_alone(read, width, separator):
     values, names = np.random.default_rng(0).normal(size=(50, width)).round(4), ["a", "b", "c"][:width]
     text = "".join(separator.join(map(str, row)) + "\r\n" for row in [names, *values]).replace(".", ",")
     for features in (names, None):
-        table = read(text, columns=Columns(None, features))
-        assert table.features == names and table.bags.points.tolist() == values.tolist()
-    assert read("a,b\n1,5\n2,25\n", columns=Columns(None, None)).bags.points.tolist() == [[1, 5], [2, 25]]
+        table = read(text, columns=Schema(features, bag=None))
+        assert table.schema.features == names and table.bags.points.tolist() == values.tolist()
+    assert read("a,b\n1,5\n2,25\n", columns=Schema(None, bag=None)).bags.points.tolist() == [[1, 5], [2, 25]]
 
 
 @pytest.mark.parametrize(
@@ -93,12 +96,12 @@ def test_decimal_commas_in_a_table_of_numbers_alone(read, width, separator):
     ],
 )
 def test_commas_that_may_or_may_not_separate(read, text, features, options, expected):
-    assert read(text, columns=Columns(None, features), **options).bags.points.tolist() == expected
+    assert read(text, columns=Schema(features, bag=None), **options).bags.points.tolist() == expected
 
 
 def test_lines_longer_than_the_csv_modules_limit_on_a_cell(read):
     text = ",".join(f"x{i}" for i in range(800)) + "\n" + ",".join(["0.5" + "0" * 200] * 800) + "\n"
-    assert read(text, columns=Columns(None, ["x799"])).bags.points.tolist() == [[0.5]]
+    assert read(text, columns=Schema(["x799"], bag=None)).bags.points.tolist() == [[0.5]]
 
 
 def test_a_dot_before_three_digits_is_decimal_once_anything_shows_it(read):
@@ -110,7 +113,7 @@ def test_a_dot_before_three_digits_is_decimal_once_anything_shows_it(read):
 
 def test_unnamed_columns_are_not_features(read):
     text = "\n".join(f"{i or ''},{line}," for i, line in enumerate(LINES))
-    assert contents(read(text, columns=Columns("id", None, ["y"]))) == EXPECTED
+    assert contents(read(text, columns=Schema(None, ["y"], "id"))) == EXPECTED
 
 
 def test_row_numbers_are_a_feature_only_by_name(read):
@@ -121,10 +124,10 @@ def test_row_numbers_are_a_feature_only_by_name(read):
 
     for index in (range(1, 41), rng.permutation(3000)[:2000]):  # as written, and after filtering and sorting
         with pytest.raises(InputError, match=r"'index' only numbers the rows.*features="):
-            read(table(index), columns=Columns(None, None))
-        assert read(table(index), columns=Columns(None, ["index"])).bags.points[:, 0].tolist() == list(index)
+            read(table(index), columns=Schema(None, bag=None))
+        assert read(table(index), columns=Schema(["index"], bag=None)).bags.points[:, 0].tolist() == list(index)
     for counts in (rng.poisson(50, 40), rng.integers(10**6, size=40), [*range(2000), 7]):
-        assert read(table(counts), columns=Columns(None, None)).features == ["index", "x"]
+        assert read(table(counts), columns=Schema(None, bag=None)).schema.features == ["index", "x"]
 
 
 def test_parquet(tmp_path):
@@ -133,7 +136,7 @@ def test_parquet(tmp_path):
         pa.table({**columns, "id": pa.array(["007", "007", "7", "NA", "NA"]).dictionary_encode()}),
         tmp_path / "a.parquet",
     )
-    assert contents(read_table(tmp_path / "a.parquet", COLUMNS, ReadOptions.of())) == EXPECTED
+    assert contents(read_table(tmp_path / "a.parquet", COLUMNS, Dialect.of())) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -167,12 +170,12 @@ def test_faults_are_named(read, content, message):
 
 def test_a_target_cannot_be_a_feature(read):
     with pytest.raises(InputError, match="another use"):
-        read(CLEAN, columns=Columns("id", ["r", "y"], ["y"]))
+        read(CLEAN, columns=Schema(["r", "y"], ["y"], "id"))
 
 
 def test_rows_are_dropped_when_asked_and_counted(read, caplog):
     table = read(CLEAN + "gone,-9999,1,3\n007,,1,0.25\n,1,1,1\n", missing=[-9999], drop_missing=True)
-    assert contents(table) == EXPECTED and table.dropped == 3
+    assert contents(table) == EXPECTED and "3 rows with a missing value were dropped" in table.note
     assert "dropped 3 rows with a missing value" in caplog.text and "1 bags have no rows left" in caplog.text
 
 
@@ -187,7 +190,7 @@ def test_random_tables_come_back_whole(tmp_path, seed, monkeypatch):
     write_table(path, [('the "bag"', names[bag].tolist()), ("a", x[:, 0]), ("b", x[:, 1]), ("y", bag / 3)])
     order = list(dict.fromkeys(bag.tolist()))
     expected = names[order].tolist(), [x[bag == b].tolist() for b in order], [[b / 3] for b in order]
-    assert contents(read_table(path, Columns('the "bag"', None, ["y"]), ReadOptions.of())) == expected
+    assert contents(read_table(path, Schema(None, ["y"], 'the "bag"'), Dialect.of())) == expected
 
 
 def test_written_text_is_not_a_formula(tmp_path):

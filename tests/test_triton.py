@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
 
-from phasenet import kernels
+from phasenet.ops import kernels
 
 triton = pytest.importorskip("triton")
 
@@ -17,7 +19,7 @@ triton = pytest.importorskip("triton")
 def test_values_in_the_interpreter():
     script = """
 import naive
-from phasenet.kernels import gpu
+from phasenet.ops.kernels import gpu
 gpu.chunk_length = lambda rows: 32  # the interpreter is slow, so long bags and their chunks shrink alike
 for sizes, d, m in naive.AWKWARD:
     naive.check_backend(gpu, [size if size < 1000 else size // 32 + size % 2 for size in sizes], d, m)
@@ -28,7 +30,7 @@ print(len(naive.AWKWARD))
     assert int(done.stdout) > 0
 
 
-def build(kernel, num_warps=4, num_stages=3, enable_fp_fusion=True, **constants):
+def build(kernel, architecture=90, num_warps=4, num_stages=3, enable_fp_fusion=True, **constants):
     from triton.backends.compiler import GPUTarget
 
     kinds = {"offsets": "*i64", "m": "i32", "width": "i32"} | dict.fromkeys(
@@ -37,12 +39,12 @@ def build(kernel, num_warps=4, num_stages=3, enable_fp_fusion=True, **constants)
     signature = {name: "constexpr" if name in constants else kinds.get(name, "*fp32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants)
     options = {"num_warps": num_warps, "num_stages": num_stages, "enable_fp_fusion": enable_fp_fusion}
-    return triton.compile(source, GPUTarget("cuda", 90, 32), options)
+    return triton.compile(source, GPUTarget("cuda", architecture, 32), options)
 
 
 @pytest.mark.parametrize("d", [1, 16, 100])
 def test_kernels_build_for_sm_90(d):
-    from phasenet.kernels import gpu
+    from phasenet.ops.kernels import gpu
 
     for name, kernel in (
         ("forward", gpu._forward),
@@ -52,6 +54,24 @@ def test_kernels_build_for_sm_90(d):
         built = build(kernel, **gpu.tiles(name, d))
         assert built.asm["cubin"] and "sin.approx" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
     assert build(gpu._add_later_chunks, BLOCK=64).asm["cubin"]
+
+
+def test_the_largest_kernel_fits_the_shared_memory_of_a_t4():
+    from phasenet.ops.kernels import gpu
+
+    assert build(gpu._frequency_gradient, 75, **gpu.tiles("frequencies", 256)).metadata.shared <= 64 * 1024
+
+
+def test_a_gradient_that_cannot_run_leaves_the_forward_kernel_in_use(monkeypatch):
+    from phasenet.ops.kernels import gpu
+
+    monkeypatch.setattr(kernels, "torch", SimpleNamespace(float32=torch.float32, zeros=Mock(), arange=Mock()))
+    monkeypatch.setattr(gpu, "forward", Mock())
+    monkeypatch.setattr(gpu, "backward", Mock(side_effect=RuntimeError("out of shared memory")))
+    request = torch.device("cuda", 98), torch.float32, 256
+    with pytest.warns(UserWarning, match="ecf's gradient uses slower"):
+        assert kernels.select(*request, backward=True) is kernels.reference
+    assert kernels.select(*request) is gpu
 
 
 def test_pytorch_serves_where_triton_cannot():

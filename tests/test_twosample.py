@@ -9,7 +9,7 @@ import torch
 from scipy import signal, stats
 
 from phasenet.errors import InputError
-from phasenet.tables import write_table
+from phasenet.tables.writer import write_table
 from phasenet.twosample import (
     compare,
     dealing,

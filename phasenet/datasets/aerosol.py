@@ -11,12 +11,12 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from phasenet.bags import Bags
-from phasenet.datasets.dataset import Dataset
 from phasenet.errors import InputError
-from phasenet.files import DATA, atomic, cache_folder
+from phasenet.ops.bags import Bags
 from phasenet.options import checked
 from phasenet.schema import Schema
+from phasenet.system.files import DATA, atomic, cache_folder
+from phasenet.tables.dataset import Dataset
 
 __all__ = ["load_aerosol"]
 

@@ -1,12 +1,14 @@
 """Simulated satellite pixels in the shape of MISR1, from a single-scattering atmosphere over mixed land cover."""
 
+from typing import Annotated
+
 import numpy as np
 
-from phasenet.bags import Bags
-from phasenet.datasets.dataset import Dataset
-from phasenet.options import Count, Seed, checked
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import Floats
+from phasenet.options import Count, Seed, checked, up_to
 from phasenet.schema import Schema
-from phasenet.tensors import Floats
+from phasenet.tables.dataset import Dataset
 
 __all__ = ["simulate_aerosol"]
 
@@ -65,6 +67,7 @@ def simulate_aerosol(num_bags: int = 800, bag_size: int = 100, seed: int = 0) ->
     A pixel has 12 reflectances in thousandths (three cameras by four bands) and its bag's four angles in degrees.
     """
     count, size = checked("dataset.num_bags", num_bags, Count), checked("dataset.bag_size", bag_size, Count)
+    checked("dataset.num_bags × dataset.bag_size", count * size, Annotated[int, *up_to(20_000_000)])
     rng = np.random.default_rng(checked("dataset.seed", seed, Seed))
     sun, view, scattering, angles = _geometry(rng, count)
     aod = rng.lognormal(np.log(0.15), 0.75, (count, 1, 1))

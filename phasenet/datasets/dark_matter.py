@@ -4,10 +4,10 @@ from typing import Annotated
 
 import numpy as np
 
-from phasenet.bags import Bags
-from phasenet.datasets.dataset import Dataset
-from phasenet.options import Count, Seed, checked
+from phasenet.ops.bags import Bags
+from phasenet.options import Seed, Share, checked, up_to
 from phasenet.schema import Schema
+from phasenet.tables.dataset import Dataset
 
 __all__ = ["simulate_clusters"]
 
@@ -23,8 +23,8 @@ def simulate_clusters(num_clusters: int = 5028, interlopers: float = 0.0, seed: 
         interlopers: The mean share of a bag's galaxies that are not in the cluster.
         seed: The same seed gives the same clusters, with or without interlopers.
     """
-    count = checked("dataset.num_clusters", num_clusters, Count)
-    share = checked("dataset.interlopers", interlopers, Annotated[float, lambda x: 0 <= x < 1, "from 0 to below 1"])
+    count = checked("dataset.num_clusters", num_clusters, Annotated[int, *up_to(200_000)])
+    share = checked("dataset.interlopers", interlopers, Share)
     rng = np.random.default_rng(checked("dataset.seed", seed, Seed))
     log_mass = rng.uniform(*LOG_MASS_RANGE, count)
     # Munari et al. 2013, with the three-dimensional scatter of Evrard et al. 2008.

@@ -1,17 +1,15 @@
 """Dividing bags into parts for training, validation, calibration and testing."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from phasenet.datasets.dataset import Dataset, Subset
 from phasenet.errors import InputError
-from phasenet.options import Fraction, Options, Seed
+from phasenet.options import Fraction, Options, Seed, Share
+from phasenet.tables.dataset import Dataset, Subset
 
-__all__ = ["Parts", "Share", "Split", "SplitOptions", "divide", "hold_out", "split_dataset"]
-
-Share = Annotated[float, lambda share: 0 <= share < 1, "from 0 to below 1"]
+__all__ = ["Parts", "Split", "SplitOptions", "assigned_parts", "divide", "hold_out", "split_dataset"]
 
 CALIBRATION_BAGS = 10, 1000  # fewer cannot give a 90% interval, and more barely improve it
 
@@ -90,16 +88,22 @@ def hold_out(bags: Subset, validation: float | Subset, calibration: float, seed:
     )
 
 
+def assigned_parts(dataset: Dataset) -> dict[str, Subset]:
+    """Return the bags that a data set assigns to train, which by default are all, and to any other part."""
+    bags = dataset.everything()
+    if dataset.assigned is None:
+        return {"train": bags}
+    if "train" not in dataset.assigned:
+        raise InputError("the split column assigns no bags to train")
+    return {str(name): bags[dataset.assigned == name] for name in np.unique(dataset.assigned)}
+
+
 def split_dataset(dataset: Dataset, options: SplitOptions) -> Split:
     """Use the parts that the data set assigns, and draw the others from its training bags."""
-    rest, given = dataset.everything(), {}
-    if dataset.assigned is not None:
-        given = {name: rest[dataset.assigned == name] for name in ("validation", "test") if name in dataset.assigned}
-        rest = rest[dataset.assigned == "train"]
+    given = assigned_parts(dataset)
+    rest = given["train"]
     if "test" not in given:
         rest, given["test"] = divide(rest, [1 - options.test_fraction, options.test_fraction], options.split_seed)
-    if not len(rest):
-        raise InputError("the split column assigns no bags to train")
     scale = 1 / (1 - options.test_fraction)  # the fractions are of all the bags
     validation = given.get("validation") or scale * options.validation_fraction
     parts = hold_out(rest, validation, scale * options.calibration_fraction, options.split_seed)

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from phasenet.bags import Bags, BagsLike
-from phasenet.devices import choose_device
+from phasenet.ops.bags import Bags, BagsLike
 from phasenet.options import Seed, checked
 from phasenet.schema import column_names
+from phasenet.system.devices import choose_device
 
 __all__ = ["OnBags", "RandomState", "frame_names", "seed_of"]
 

@@ -1,30 +1,32 @@
 """The regressor and the classifier."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import (
-    ClassifierMixin,
-    RegressorMixin,
-)
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from phasenet import run_folder
-from phasenet.bags import BagsLike, as_bags
-from phasenet.datasets import Dataset
-from phasenet.datasets.splits import Share, hold_out
+from phasenet.datasets.splits import assigned_parts, hold_out
 from phasenet.errors import InputError
-from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
-from phasenet.models import BagModel, model_settings, save
+from phasenet.estimators.base import OnBags, RandomState, seed_of
+from phasenet.estimators.inputs import distinct, labels_of, read_for_fit, target_names
+from phasenet.models import BagModel, Origin, model_settings, save
 from phasenet.models.intervals import COVERAGE
-from phasenet.options import Fraction, checked
-from phasenet.schema import Schema, default_names
-from phasenet.tensors import Floats, Integers, as_floats
+from phasenet.ops.tensors import Floats, as_floats, on_host
+from phasenet.options import Fraction, Share, checked
+from phasenet.schema import Schema
+from phasenet.system.folders import claim
+from phasenet.tables.dataset import Dataset
+from phasenet.tables.reader import read
 from phasenet.training.fit import fit
-from phasenet.training.options import TrainerOptions
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 
 __all__ = ["BagClassifier", "BagRegressor"]
 
@@ -41,21 +43,11 @@ def _set(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _labels(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], Integers]:
-    """Return the distinct values of a label for each bag, and each bag's position among them."""
-    cells = np.asarray(values, object).ravel()
-    if np.shape(values) not in ((count,), (count, 1)):
-        raise InputError(f"{what} must have a value for each of the {count} bags, but has shape {np.shape(values)}")
-    for bag, cell in enumerate(cells):
-        if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
-            raise InputError(f"{what} has no value for bag {bag}")
-    return np.unique(np.array(cells.tolist()), return_inverse=True)
-
-
 class _BagEstimator(OnBags):
     """Fits any of the models of ``python -m phasenet.train``.
 
-    A setting left at ``None`` takes the model's default.
+    ``X`` holds bags as arrays or data frames, or is a data set, or a path or data frame with a row for each point.
+    Those last two kinds can bring their own labels. A setting left at ``None`` takes the model's default.
 
     Args:
         model: A name in ``configs/model``.
@@ -67,7 +59,9 @@ class _BagEstimator(OnBags):
         validation_fraction: The share of the bags held out for stopping and tuning.
         calibration_fraction: The share, up to 1,000 bags, held out for a regression's intervals; 0 gives none.
         absolute: The names or positions of features whose absolute value the model uses.
-        feature_names: The columns' names, which ``phasenet.predict`` looks for in a file.
+        feature_names: The features' columns, in a table that is fitted to and in those that the model reads later.
+        bag: Likewise, the column that says which bag a row is in.
+        target: Likewise, the label's column, or a list of them.
         accelerator: ``"auto"`` takes a GPU if there is one; or ``"cpu"`` or ``"cuda"``.
         random_state: Fixes the validation bags, the frequencies and the order of batches.
         verbose: Show a progress bar.
@@ -91,6 +85,8 @@ class _BagEstimator(OnBags):
         calibration_fraction: float = 0.125,
         absolute: Sequence[int | str] = (),
         feature_names: Sequence[str] | None = None,
+        bag: str | None = "bag",
+        target: str | Sequence[str] | None = None,
         accelerator: str = "auto",
         random_state: RandomState = None,
         verbose: bool = False,
@@ -106,35 +102,57 @@ class _BagEstimator(OnBags):
         self.calibration_fraction = calibration_fraction
         self.absolute = absolute
         self.feature_names = feature_names
+        self.bag = bag
+        self.target = target
         self.accelerator = accelerator
         self.random_state = random_state
         self.verbose = verbose
         self.log_dir = log_dir
 
-    def _fit(self, X: BagsLike, labels: Floats, classes: list[str], groups: ArrayLike | None) -> Self:
-        bags = as_bags(X).detach()
-        if labels.ndim not in (1, 2) or len(labels) != len(bags) or not labels.size:
-            raise InputError(
-                f"y must have a label or a row for each of the {len(bags)} bags, but has shape {labels.shape}"
-            )
+    def score(self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return R², or the accuracy for classes. Without ``y``, the labels are those that ``X`` brings."""
+        if y is None:
+            X = read(X, replace(self._fitted().schema, group=None, split=None))
+            y = labels_of(X)
+        return self._metric(on_host(y), self.predict(X), sample_weight=on_host(sample_weight))
+
+    def _read(self, X: Any, y: Any) -> tuple[Dataset, Any]:
+        """Return the bags with their columns' roles, and their labels as they were given or read."""
+        features = checked("feature_names", self.feature_names, list[str] | None)
+        roles = Schema(
+            features,
+            checked("target", self.target, list[str] | None) or [],
+            checked("bag", self.bag, str | None),
+            task=self._task,
+        )
+        dataset = read_for_fit(X, roles, self.absolute, labelled=y is None)
+        return dataset, labels_of(dataset) if y is None else y
+
+    def _fit(self, dataset: Dataset, y: Any, labels: Floats, classes: list[str], groups: ArrayLike | None) -> Self:
+        count = len(dataset.bags)
+        if labels.ndim not in (1, 2) or len(labels) != count or not labels.size:
+            raise InputError(f"y must have a label or a row for each of the {count} bags, but has shape {labels.shape}")
         if not np.isfinite(labels).all():
             raise InputError(f"the label of bag {np.argwhere(~np.isfinite(labels))[0, 0]} is not finite")
         changes = _set(noise=self.noise, num_frequencies=self.num_frequencies)
         settings, seed = model_settings(self.model, **{**(self.settings or {}), **changes}), seed_of(self.random_state)
         limits = _set(max_epochs=self.max_epochs, patience=self.patience)
         options = TrainerOptions.of(accelerator=self.accelerator, enable_progress_bar=bool(self.verbose), **limits)
-        targets = ["y"] if labels.ndim == 1 else [f"y{i}" for i in range(labels.shape[1])]
-        schema = self._schema(bags.num_features, frame_names(X), targets, classes)
-        numbers = None if groups is None else _labels(groups, "groups", len(bags))[1]
-        dataset = Dataset("arrays", schema, bags, labels.reshape(len(bags), -1), [], numbers)
-        validation = checked("validation_fraction", self.validation_fraction, Fraction)
+        names = target_names(dataset.schema.targets, y, labels)
+        dataset = replace(
+            dataset,
+            schema=replace(dataset.schema, targets=names, task=self._task, classes=classes),
+            targets=labels.reshape(count, -1),
+            groups=dataset.groups if groups is None else distinct(groups, "groups", count)[1],
+        )
+        given = assigned_parts(dataset)
+        validation = given.get("validation") or checked("validation_fraction", self.validation_fraction, Fraction)
         calibration = checked("calibration_fraction", self.calibration_fraction, Share)
-        parts = hold_out(dataset.everything(), validation, calibration, seed)
         folder = None if self.log_dir is None else Path(self.log_dir)
-        if folder is not None:
-            run_folder.claim(folder, "train")
-        fitted = fit(settings, parts, options, seed, folder)
-        self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, bags.num_features
+        with nullcontext() if folder is None else claim(folder, "train"):
+            fitted = fit(settings, Job(hold_out(given["train"], validation, calibration, seed), options, seed, folder))
+        fitted.model.origin = Origin.trained_on(dataset, given.get("test"), seed)
+        self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, dataset.bags.num_features
         return self
 
     def _fitted(self) -> BagModel:
@@ -144,17 +162,6 @@ class _BagEstimator(OnBags):
     def save(self, path: str | Path) -> None:
         """Write a ``model.pt`` for :func:`phasenet.load` and the commands. Unlike a pickle, later versions read it."""
         save(self._fitted(), path)
-
-    def _schema(self, count: int, found: list[str] | None, targets: list[str], classes: list[str]) -> Schema:
-        names = checked("feature_names", self.feature_names, list[str] | None) or found or default_names(count)
-        if len(set(names)) != len(names) or len(names) != count:
-            raise InputError(f"feature_names must be {count} different names, but got {names}")
-        absolute = []
-        for feature in checked("absolute", self.absolute, list[Any]):
-            if not isinstance(feature, str) and not 0 <= checked("absolute", feature, int) < count:
-                raise InputError(f"absolute must hold names, or positions from 0 to {count - 1}, but got {feature}")
-            absolute.append(feature if isinstance(feature, str) else names[feature])
-        return Schema(names, targets, absolute=absolute, classes=classes)
 
 
 @_with_arguments
@@ -169,17 +176,21 @@ class BagRegressor(RegressorMixin, _BagEstimator):
         True
     """
 
-    def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    _task, _metric = "regression", staticmethod(r2_score)
+    score = _BagEstimator.score
+
+    def fit(self, X: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit to labels of shape ``(B,)`` or ``(B, T)``. Bags with one value of ``groups`` stay together."""
+        dataset, y = self._read(X, y)
         labels = as_floats(y, "y").double().numpy(force=True)
         self._label_shape = labels.shape[1:]
-        return self._fit(X, labels, [], groups)
+        return self._fit(dataset, y, labels, [], groups)
 
-    def predict(self, X: BagsLike) -> Floats:
+    def predict(self, X: Any) -> Floats:
         """Predict each bag's label, in the shape that ``y`` had."""
         return self._fitted().predict(X).reshape(-1, *self._label_shape)
 
-    def predict_interval(self, X: BagsLike, coverage: float = COVERAGE) -> tuple[Floats, Floats]:
+    def predict_interval(self, X: Any, coverage: float = COVERAGE) -> tuple[Floats, Floats]:
         """Return lower and upper bounds that hold the label of that share of bags like the training bags."""
         lower, upper = self._fitted().predict_interval(X, coverage)
         return lower.reshape(-1, *self._label_shape), upper.reshape(-1, *self._label_shape)
@@ -193,18 +204,22 @@ class BagClassifier(ClassifierMixin, _BagEstimator):
         classes_: The labels, in the order of :meth:`predict_proba`'s columns.
     """
 
-    def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    _task, _metric = "classification", staticmethod(accuracy_score)
+    score = _BagEstimator.score
+
+    def fit(self, X: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit to a number or a name for each bag. Bags with one value of ``groups`` stay together."""
-        self.classes_, numbers = _labels(y, "y", len(X))
+        dataset, y = self._read(X, y)
+        self.classes_, numbers = distinct(y, "y", len(dataset.bags))
         if self.classes_.dtype.kind == "f" and (self.classes_ % 1).any():
             raise InputError("y holds continuous values, not classes: use BagRegressor")
-        return self._fit(X, numbers.astype(float), [str(name) for name in self.classes_], groups)
+        return self._fit(dataset, y, numbers.astype(float), [str(name) for name in self.classes_], groups)
 
-    def predict_proba(self, X: BagsLike) -> Floats:
+    def predict_proba(self, X: Any) -> Floats:
         """Return each bag's probability of each class."""
         return self._fitted().predict_proba(X)
 
-    def predict(self, X: BagsLike) -> NDArray[Any]:
+    def predict(self, X: Any) -> NDArray[Any]:
         """Return each bag's likeliest class."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]

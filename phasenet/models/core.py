@@ -1,34 +1,41 @@
-"""What every model has inside its scaling."""
+"""What every model has behind its encoder."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from phasenet.bags import Bags
-from phasenet.layers import FourierLayer
+from phasenet.nn.layers import FourierLayer
+from phasenet.ops.bags import Bags
 
-__all__ = ["Core", "Network"]
+__all__ = ["Core", "Network", "Summary"]
+
+
+class Summary(NamedTuple):
+    """All that a head sees of the bags: φ of shape ``(B, m, 2)``, and their sizes."""
+
+    cf: Tensor
+    sizes: Tensor
 
 
 class Core(nn.Module):
-    """Maps standardised bags, through their characteristic functions, to standardised targets or to logits.
+    """Maps standardised bags, through their summaries, to standardised targets or to logits.
 
     A core that knows how unsure it is gives twice as many columns: the outputs, then a scale for each one's error.
     """
 
     layer: FourierLayer
 
-    def characteristic(self, bags: Bags) -> Tensor:
-        """Return all that the core reads from the points: φ of shape ``(B, m, 2)``."""
-        return self.layer.characteristic(bags)
+    def summarise(self, bags: Bags) -> Summary:
+        """Take the means over each bag's points."""
+        return Summary(self.layer.characteristic(bags), bags.sizes)
 
-    def head(self, cf: Tensor, sizes: Tensor) -> Tensor:
-        """Return the outputs, given :meth:`characteristic` and the bags' sizes."""
+    def head(self, summary: Summary) -> Tensor:
+        """Return the outputs."""
         raise NotImplementedError
 
     def forward(self, bags: Bags) -> Tensor:
-        return self.head(self.characteristic(bags), bags.sizes)
+        return self.head(self.summarise(bags))
 
 
 class Network(Core):
@@ -51,6 +58,6 @@ class Network(Core):
         """Return Adam's groups. The last one has the settings' learning rate."""
         raise NotImplementedError
 
-    def loss(self, cf: Tensor, sizes: Tensor, targets: Tensor, clean: Tensor) -> Tensor:
+    def loss(self, summary: Summary, targets: Tensor, clean: Tensor) -> Tensor:
         """Return a batch's loss. ``clean`` is 1 for the bags that got no noise."""
         raise NotImplementedError

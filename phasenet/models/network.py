@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from phasenet.bags import Bags
-from phasenet.frequencies import median_bandwidth
-from phasenet.layers import FourierLayer, PhaseLayer
-from phasenet.models.core import Network
+from phasenet.models.core import Network, Summary
 from phasenet.models.settings import NetworkSettings
+from phasenet.nn.frequencies import median_bandwidth
+from phasenet.nn.layers import FourierLayer, PhaseLayer
+from phasenet.ops.bags import Bags
 from phasenet.schema import Schema
 
 __all__ = ["PaperNetwork"]
@@ -23,7 +23,7 @@ class PaperNetwork(Network):
         self.settings = settings
         self.criterion = nn.functional.cross_entropy if schema.classes else nn.functional.mse_loss
         layer = PhaseLayer if settings.name == "phase_net" else FourierLayer
-        self.layer = layer(len(schema.features), settings.num_frequencies, learnable=settings.learn_frequencies)
+        self.layer = layer(len(schema.names), settings.num_frequencies, learnable=settings.learn_frequencies)
         # The linear map makes a learned scale and shift redundant, and they would dodge its penalty.
         self.norm = nn.BatchNorm1d(self.layer.out_features, affine=False)
         self.linear = nn.Linear(self.layer.out_features, schema.num_outputs)
@@ -44,8 +44,8 @@ class PaperNetwork(Network):
             {"params": [self.linear.bias], "lr": rate},
         ]
 
-    def head(self, cf: Tensor, sizes: Tensor) -> Tensor:
-        return self.linear(self.norm(self.layer.features(cf)))
+    def head(self, summary: Summary) -> Tensor:
+        return self.linear(self.norm(self.layer.features(summary.cf)))
 
-    def loss(self, cf: Tensor, sizes: Tensor, targets: Tensor, clean: Tensor) -> Tensor:
-        return self.criterion(self.head(cf, sizes), targets)
+    def loss(self, summary: Summary, targets: Tensor, clean: Tensor) -> Tensor:
+        return self.criterion(self.head(summary), targets)

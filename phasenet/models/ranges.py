@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from phasenet.bags import Bags
+from phasenet.ops.bags import Bags
 
 __all__ = ["TrainingRanges"]
 
@@ -12,7 +12,7 @@ MIN_POINTS = 5  # below this, a bag's spread can be tiny by chance
 
 
 def _means_and_spreads(bags: Bags) -> tuple[Tensor, Tensor]:
-    from phasenet.kernels.points import bag_moments
+    from phasenet.ops.kernels.points import bag_moments
 
     return bag_moments(bags.points, bags.offsets)
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from phasenet.bags import Bags
-from phasenet.layers import FourierLayer, PhaseLayer
-from phasenet.models.core import Core
+from phasenet.models.core import Core, Summary
 from phasenet.models.settings import RidgeSettings, TwoLevelSettings
+from phasenet.nn.layers import FourierLayer, PhaseLayer
+from phasenet.ops.bags import Bags
 from phasenet.schema import Schema
 
 __all__ = ["RidgeModel"]
@@ -30,7 +30,7 @@ class RidgeModel(Core):
         super().__init__()
         self.settings = settings
         layer = PhaseLayer if settings.name in ("plrr", "pgrr") else FourierLayer
-        self.layer = layer(len(schema.features), settings.num_frequencies, learnable=False)
+        self.layer = layer(len(schema.names), settings.num_frequencies, learnable=False)
         self.outer = None
         if isinstance(settings, TwoLevelSettings):
             self.outer = FourierLayer(self.layer.out_features, settings.outer_frequencies, learnable=False)
@@ -46,8 +46,10 @@ class RidgeModel(Core):
         """Turn the first layer's features into those that the linear map takes."""
         return features if self.outer is None else self.outer(_as_points(features - self.outer_centre))
 
-    def characteristic(self, bags: Bags) -> Tensor:
-        return self.layer.characteristic(self.first_input(bags))
+    def summarise(self, bags: Bags) -> Summary:
+        return super().summarise(self.first_input(bags))
 
-    def head(self, cf: Tensor, sizes: Tensor) -> Tensor:
-        return torch.addmm(self.weights[0], self.second_level(self.layer.features(cf)).double(), self.weights[1:])
+    def head(self, summary: Summary) -> Tensor:
+        return torch.addmm(
+            self.weights[0], self.second_level(self.layer.features(summary.cf)).double(), self.weights[1:]
+        )

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phasenet.bags import Bags
-from phasenet.characteristic import ecf
-from phasenet.frequencies import multiscale_frequencies
-from phasenet.layers import FourierLayer
-from phasenet.models.core import Network
+from phasenet.models.core import Network, Summary
 from phasenet.models.ridge import RidgeModel
 from phasenet.models.settings import RidgeSettings, RobustSettings, model_settings
+from phasenet.nn.frequencies import multiscale_frequencies
+from phasenet.nn.layers import FourierLayer
+from phasenet.ops.bags import Bags
+from phasenet.ops.characteristic import ecf
 from phasenet.schema import Schema
 
 __all__ = ["RobustNetwork"]
@@ -73,7 +73,7 @@ class RobustNetwork(Network):
         super().__init__()
         self.settings, self.noise, self.classifies = settings, settings.noise, bool(schema.classes)
         m = settings.num_frequencies
-        self.layer = FourierLayer(len(schema.features), m)
+        self.layer = FourierLayer(len(schema.names), m)
         self.perceptrons = _Perceptrons(settings.members + 1, 5 * m, settings.width, schema.num_outputs + 1)
         self.ridge = RidgeModel(
             cast(RidgeSettings, model_settings("glrr", num_frequencies=settings.ridge_frequencies)), schema
@@ -110,26 +110,26 @@ class RobustNetwork(Network):
             },
         ]
 
-    def characteristic(self, bags: Bags) -> Tensor:
+    def summarise(self, bags: Bags) -> Summary:
         if not self.ridge_share:
-            return self.layer.characteristic(bags)
-        return ecf(bags, torch.cat([self.layer.frequencies, self.ridge.layer.frequencies]))
+            return super().summarise(bags)
+        return Summary(ecf(bags, torch.cat([self.layer.frequencies, self.ridge.layer.frequencies])), bags.sizes)
 
-    def head(self, cf: Tensor, sizes: Tensor) -> Tensor:
-        m = self.layer.num_frequencies
+    def head(self, summary: Summary) -> Tensor:
+        m, (cf, sizes) = self.layer.num_frequencies, summary
         members, log_scale, clean_logit = self._opinions(cf[:, :m], sizes)
         # Bags smaller than any in training have errors that grow as 1 / √n.
         scale = (log_scale + (self.log_sizes[0] - sizes.log()).clamp(min=0)[:, None] / 2).exp()
         outputs, clean = members.mean(0), clean_logit.sigmoid()[:, None] if self.noise else 1
         if cf.shape[1] > m:
-            pull = self.ridge.head(cf[:, m:], sizes).to(outputs) - outputs
+            pull = self.ridge.head(Summary(cf[:, m:], sizes)).to(outputs) - outputs
             if not self.classifies:
                 pull = pull.clamp(-REACH * scale, REACH * scale)
             outputs = outputs + self.ridge_share * clean * pull
         return torch.cat([outputs, scale * (1 + self.noisy_widening * (1 - clean))], 1)
 
-    def loss(self, cf: Tensor, sizes: Tensor, targets: Tensor, clean: Tensor) -> Tensor:
-        members, log_scale, clean_logit = self._opinions(cf, sizes)
+    def loss(self, summary: Summary, targets: Tensor, clean: Tensor) -> Tensor:
+        members, log_scale, clean_logit = self._opinions(*summary)
         watching = functional.binary_cross_entropy_with_logits(clean_logit, clean) if self.noise else 0
         if self.classifies:
             return -(members.log_softmax(2) * targets).sum(2).mean() + WATCHER_WEIGHT * watching

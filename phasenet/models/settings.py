@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 from phasenet.errors import InputError
-from phasenet.options import Count, NonNegative, Options, Positive, defaults
+from phasenet.options import Count, NonNegative, Options, Positive, defaults, up_to
 
 __all__ = [
     "MODELS",
@@ -17,6 +17,10 @@ __all__ = [
 ]
 
 
+# Beyond these limits a fit would need tens of gigabytes. A ridge model's matrices grow with the square of m.
+Frequencies = Annotated[int, *up_to(4096)]
+
+
 @dataclass(frozen=True)
 class Settings(Options):
     section: ClassVar[str] = "model."
@@ -25,7 +29,7 @@ class Settings(Options):
 
 @dataclass(frozen=True)
 class NetworkSettings(Settings):
-    num_frequencies: Count
+    num_frequencies: Annotated[int, *up_to(16_384)]
     bandwidth: Positive
     learn_frequencies: bool
     batch_size: Annotated[int, lambda size: size >= 2, "at least 2"]
@@ -38,10 +42,10 @@ class NetworkSettings(Settings):
 class RobustSettings(Settings):
     noise: NonNegative
     use_size: bool
-    num_frequencies: Count
-    ridge_frequencies: Count
-    members: Count
-    width: Count
+    num_frequencies: Frequencies
+    ridge_frequencies: Frequencies
+    members: Annotated[int, *up_to(32)]
+    width: Annotated[int, *up_to(512)]
     batch_size: Count
     learning_rate: Positive
     weight_decay: NonNegative
@@ -52,14 +56,14 @@ Grid = Annotated[list[Positive], bool, "at least one value"]
 
 @dataclass(frozen=True)
 class RidgeSettings(Settings):
-    num_frequencies: Count
+    num_frequencies: Frequencies
     bandwidths: Grid
     penalties: Grid
 
 
 @dataclass(frozen=True)
 class TwoLevelSettings(RidgeSettings):
-    outer_frequencies: Count
+    outer_frequencies: Frequencies
     outer_bandwidths: Grid
 
 

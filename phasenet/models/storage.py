@@ -1,20 +1,30 @@
 """The file ``model.pt``: tensors and plain values, so that loading it runs no code."""
 
 import warnings
+import zipfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.serialization import config
 
 from phasenet.errors import InputError
-from phasenet.files import atomic
+from phasenet.models.migrations import FORMAT_VERSION, MIGRATIONS
 from phasenet.models.model import BagModel
+from phasenet.models.origin import Origin
 from phasenet.models.settings import MODELS
 from phasenet.schema import Schema
+from phasenet.system.files import atomic
 
-__all__ = ["FORMAT_VERSION", "load", "read_plain", "save"]
+__all__ = ["checksummed", "load", "read_plain", "save"]
 
-FORMAT, FORMAT_VERSION = "phasenet.model", 1
+FORMAT = "phasenet.model"
+
+
+def checksummed() -> AbstractContextManager[None]:
+    """Make ``torch.save`` write checksums, even if the user has turned them off."""
+    return config.patch({"save.compute_crc32": True})  # type: ignore[attr-defined]
 
 
 def save(model: BagModel, path: str | Path) -> None:
@@ -24,19 +34,23 @@ def save(model: BagModel, path: str | Path) -> None:
         "version": FORMAT_VERSION,
         "settings": model.settings.plain(),
         "schema": model.schema.plain(),
-        "origin": model.origin,
+        "origin": dict(vars(model.origin)),
         "state": {name: tensor.cpu() for name, tensor in model.state_dict().items()},
     }
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with atomic(path) as temporary, temporary.open("wb") as file, checksummed():
         torch.save(content, file)
 
 
 def read_plain(path: Path) -> Any:
-    """Read a torch file that may hold only tensors and plain values."""
+    """Read a torch file that may hold only tensors and plain values, and check its checksums, as torch does not."""
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
+            with zipfile.ZipFile(file) as archive:
+                if archive.testzip() is not None:
+                    raise zipfile.BadZipFile
+            file.seek(0)
             return torch.load(file, map_location="cpu", weights_only=True)
         except Exception:  # the kind depends on where the bytes go wrong, and torch's advice is to load unsafely
             raise InputError(f"{path} was not written by phasenet, or it is truncated or damaged") from None
@@ -54,13 +68,15 @@ def load(path: str | Path, device: str | torch.device = "cpu") -> BagModel:
             raise InputError(
                 f"it has format {content['version']}, and this phasenet reads up to {FORMAT_VERSION}: upgrade"
             )
+        for version in range(content["version"], FORMAT_VERSION):
+            content = MIGRATIONS[version](content)
         if content["settings"]["name"] not in MODELS:
             raise InputError(f"this phasenet has no model {content['settings']['name']!r}: upgrade")
         model = BagModel(
             MODELS[content["settings"]["name"]].parse(content["settings"]), Schema.parse(content["schema"])
         )
         model.load_state_dict(content["state"])
-        model.origin = dict(content["origin"])
+        model.origin = Origin.parse(content["origin"])
     except InputError as error:
         raise InputError(f"{path} cannot be loaded: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:

@@ -9,8 +9,8 @@ from matplotlib.image import imread
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from phasenet.evaluation.assessment import Assessment
 from phasenet.reports.text import flatten
-from phasenet.training.scoring import Assessment
 
 __all__ = ["log_results"]
 

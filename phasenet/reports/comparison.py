@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from phasenet.files import write_json
 from phasenet.reports.figures import label, new_figure, png
 from phasenet.reports.page import write_page
+from phasenet.system.files import write_json
 from phasenet.twosample import Comparison
 
 __all__ = ["amplitude_and_phase", "column_rows", "write_comparison"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from phasenet.files import atomic
+from phasenet.system.files import atomic
 
 __all__ = ["write_page"]
 

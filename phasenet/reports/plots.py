@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from phasenet.evaluation.assessment import Assessment
+from phasenet.ops.tensors import Floats
 from phasenet.reports.figures import label, new_figure
 from phasenet.reports.summary import LABELS
-from phasenet.tensors import Floats
-from phasenet.training.scoring import Assessment
 
 __all__ = [
     "amplitudes_of_test_bags",
@@ -28,7 +28,7 @@ def _each_target(result: Assessment) -> tuple[Figure, list[tuple[Axes, str, Floa
     names = result.model.schema.targets[:MOST_TARGETS]
     figure, axes = new_figure(len(names))
     shown = np.random.default_rng(0).permutation(len(result.test))[:MOST_POINTS]
-    return figure, list(zip(axes, names, result.test.targets[shown].T, result.predictions[shown].T, strict=False))
+    return figure, list(zip(axes, names, result.test.targets[shown].T, result.prediction.values[shown].T, strict=False))
 
 
 def predicted_against_true(result: Assessment) -> Figure:
@@ -98,7 +98,7 @@ def confusion(result: Assessment) -> Figure:
     """Plot how many test bags of each class are given each class."""
     (figure, (panel,)), names = new_figure(), [name[:16] for name in result.model.schema.classes]
     counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (result.test.targets[:, 0].astype(int), result.predictions.argmax(1)), 1)
+    np.add.at(counts, (result.test.targets[:, 0].astype(int), result.prediction.values.argmax(1)), 1)
     panel.imshow(counts, cmap="Blues", vmin=0, vmax=1.6 * counts.max())
     if len(names) <= 15:
         panel.set_xticks(range(len(names)), names, parse_math=False, rotation=30, ha="right")
@@ -112,7 +112,7 @@ def confusion(result: Assessment) -> Figure:
 def reliability(result: Assessment) -> Figure:
     """Plot how often the predicted class is right against its predicted probability."""
     figure, (panel,) = new_figure()
-    sure, right = result.predictions.max(1), result.predictions.argmax(1) == result.test.targets[:, 0]
+    sure, right = result.prediction.values.max(1), result.prediction.values.argmax(1) == result.test.targets[:, 0]
     parts = np.array_split(sure.argsort(), np.clip(len(sure) // 20, 1, 10))
     panel.plot([sure[part].mean() for part in parts], [right[part].mean() for part in parts], marker="o")
     panel.axline((1, 1), slope=1, color="0.4", linewidth=1)

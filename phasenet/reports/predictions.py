@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from phasenet.models import BagModel
+from phasenet.models import Prediction
 from phasenet.schema import Schema
-from phasenet.tables import write_table
+from phasenet.tables.writer import write_table
 
 __all__ = ["label_columns", "prediction_columns", "write_predictions"]
 
@@ -26,15 +25,15 @@ def label_columns(kind: str, values: NDArray[Any], schema: Schema) -> list[Colum
     ]
 
 
-def prediction_columns(model: BagModel, outputs: Tensor, coverage: float | None) -> list[Column]:
-    """Return the predictions, and then the classes' probabilities or, given a coverage, the intervals' bounds."""
-    schema, values = model.schema, model.decode(outputs).numpy(force=True)
+def prediction_columns(prediction: Prediction) -> list[Column]:
+    """Return the predictions, and then the classes' probabilities or any intervals' bounds."""
+    schema, values = prediction.schema, prediction.values
     if schema.classes:
         probabilities = [(f"probability_{name}", own) for name, own in zip(schema.classes, values.T, strict=True)]
-        return label_columns("prediction", values.argmax(1, keepdims=True), schema) + probabilities
+        return [("prediction", prediction.labels.tolist()), *probabilities]
     columns = label_columns("prediction", values, schema)
-    if coverage is not None:
-        lower, upper = model.bounds(outputs, coverage).numpy(force=True)
+    if prediction.bounds is not None:
+        lower, upper = prediction.bounds
         columns += label_columns("lower", lower, schema) + label_columns("upper", upper, schema)
     return columns
 

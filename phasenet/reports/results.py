@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from phasenet.files import write_json
-from phasenet.models.intervals import COVERAGE
+from phasenet.evaluation.assessment import Assessment
 from phasenet.reports import plots
 from phasenet.reports.figures import png
 from phasenet.reports.page import write_page
 from phasenet.reports.predictions import label_columns, prediction_columns, write_predictions
 from phasenet.reports.summary import beats_the_mean, quartile_rows, reliance_text, score_rows, verdict
 from phasenet.reports.text import flatten
-from phasenet.training.scoring import Assessment
+from phasenet.system.files import write_json
 
 __all__ = ["write_results"]
 
@@ -19,9 +18,8 @@ __all__ = ["write_results"]
 def write_results(folder: Path, result: Assessment, config: dict[str, Any]) -> dict[str, bytes]:
     """Write ``predictions.csv``, ``metrics.json`` and ``report.html``, and return the report's PNG images."""
     test, metrics, schema, dataset = result.test, result.metrics, result.model.schema, result.test.dataset
-    columns = prediction_columns(result.model, result.outputs, COVERAGE if "coverage" in metrics["test"] else None)
-    columns += label_columns("true", test.targets, schema)
-    write_predictions(folder / "predictions.csv", dataset.schema.bag, test.ids, columns, dataset.simulated)
+    columns = prediction_columns(result.prediction) + label_columns("true", test.targets, schema)
+    write_predictions(folder / "predictions.csv", dataset.schema.key, test.ids, columns, dataset.simulated)
     write_json(folder / "metrics.json", metrics)
 
     drawers = (

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from phasenet.evaluation.assessment import Assessment
 from phasenet.reports.text import aligned
-from phasenet.training.scoring import Assessment
 
 __all__ = ["LABELS", "beats_the_mean", "quartile_rows", "reliance_text", "score_rows", "summary", "verdict"]
 

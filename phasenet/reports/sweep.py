@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from phasenet.files import atomic
 from phasenet.reports.figures import label, new_figure, png
 from phasenet.reports.summary import LABELS
 from phasenet.reports.text import aligned, flatten
-from phasenet.tables import write_table
+from phasenet.system.files import atomic
+from phasenet.tables.writer import write_table
 
 __all__ = ["summarise_sweep"]
 

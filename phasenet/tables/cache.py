@@ -5,20 +5,41 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
+from numpy.typing import NDArray
 
-from phasenet.files import cache_folder
+from phasenet.ops.bags import Bags
+from phasenet.system.files import cache_folder
 from phasenet.tables.packing import MappedBags, Packer
-from phasenet.tables.table import Table
 
-__all__ = ["cached"]
+__all__ = ["Table", "cached"]
 
-LAYOUT = 1  # of a converted table's folder
+LAYOUT = 2  # of a converted table's folder
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's bags, in order of first appearance.
+
+    Attributes:
+        facts: For each of ``Schema.per_bag``, its number or its text for each bag.
+        bag: The bag column, as the table writes it.
+    """
+
+    title: str
+    bags: Bags
+    ids: list[str]
+    facts: dict[str, NDArray[Any]]
+    bag: str
+    features: list[str]
+    dropped: int
 
 
 class _Done(Exception):
@@ -29,11 +50,17 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
+def _store(table: Table, folder: Path) -> None:
+    stored: dict[str, Any] = vars(table) | {"bags": np.diff(table.bags.host_offsets), "facts": list(table.facts)}
+    np.savez(folder / "table.npz", *table.facts.values(), width=table.bags.num_features, **stored)
+
+
 def _open(folder: Path) -> Table:
-    with np.load(folder / "table.npz") as facts:
-        bags = MappedBags(folder / "points", facts["sizes"], int(facts["width"]))
-        plain = {name: facts[name].tolist() for name in ("title", "ids", "bag_column", "features", "dropped")}
-        return Table(bags=bags, numbers=facts["numbers"], texts=facts["texts"], **plain)
+    with np.load(folder / "table.npz") as stored:
+        bags = MappedBags(folder / "points", stored["bags"], int(stored["width"]))
+        facts = {name: stored[f"arr_{i}"] for i, name in enumerate(stored["facts"].tolist())}
+        plain = {name: stored[name].tolist() for name in ("title", "ids", "bag", "features", "dropped")}
+        return Table(bags=bags, facts=facts, **plain)
 
 
 def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) -> Table:
@@ -64,9 +91,7 @@ def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) 
             table = read(packer)
             if packer.folder is None:
                 return table
-            facts = {name: value for name, value in vars(table).items() if name != "bags"}
-            facts |= {"sizes": np.diff(table.bags.host_offsets), "width": table.bags.num_features}
-            np.savez(packer.folder / "table.npz", **facts)
+            _store(table, packer.folder)
             del table
             for path in packer.folder.iterdir():
                 with path.open("rb+") as file:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -10,18 +11,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from phasenet.errors import InputError
-from phasenet.tables.sheet import ReadOptions
-from phasenet.tensors import Floats, Integers
+from phasenet.errors import InputError, NotANumber
+from phasenet.ops.tensors import Floats, Integers
+from phasenet.tables.dialect import Dialect
 
-__all__ = ["LARGEST", "Classes", "Names", "NotANumber", "Numbers", "Place", "changes", "missing_cells", "take"]
+__all__ = ["LARGEST", "Classes", "Names", "Numbers", "Place", "changes", "missing_cells", "take"]
 
-Place = Callable[[int], str]  # says where a column's i-th cell is, for a message
 
 LARGEST = 1e30  # fill values such as netCDF's 9.97e36 lie beyond it
 _MARKS = {"point": ".", "comma": ","}
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Says, for a message, where the i-th of some cells is. ``column`` is the name that they were asked for by."""
+
+    column: str
+    describe: Callable[[int], str]
+
+    def __call__(self, at: int) -> str:
+        return self.describe(at)
 
 
 def _is_text(cells: pa.Array) -> bool:
@@ -37,10 +48,6 @@ def _plain(cells: pa.Array) -> pa.Array:
 
 def _first(flags: pa.BooleanArray) -> int:
     return pc.index(flags, True).as_py()
-
-
-class NotANumber(InputError):
-    """A numeric column holds text."""
 
 
 def changes(columns: list[pa.Array]) -> Integers:
@@ -60,16 +67,16 @@ def take(cells: pa.Array, rows: Integers) -> pa.Array:
     return (cells if pa.types.is_dictionary(cells.type) else _plain(cells)).take(rows)
 
 
-def missing_cells(values: Floats, place: Place, options: ReadOptions) -> NDArray[np.bool_]:
+def missing_cells(values: Floats, place: Place, dialect: Dialect) -> NDArray[np.bool_]:
     """Flag a column's missing values if their rows may be dropped, and otherwise refuse them, like absurd ones."""
     if (wild := np.abs(values) >= LARGEST).any():
         value = float(values[at := int(wild.argmax())])
-        advice = f"if it is a fill value, set the option missing=[{value!r}]; if it is real, change its unit"
+        advice = f"if it is a fill value, set {dialect.option('missing')}=[{value!r}]; if it is real, change its unit"
         raise InputError(f"{place(at)} is {value:g}: {advice if np.isfinite(value) else 'mend or empty the cell'}")
-    if (missing := np.isnan(values)).any() and not options.drop_missing:
+    if (missing := np.isnan(values)).any() and not dialect.drop_missing:
         raise InputError(
             f"{place(int(missing.argmax()))} is empty or marked as missing: fill it in, delete the row, or set "
-            "the option drop_missing=true"
+            f"{dialect.option('drop_missing')}=true"
         )
     return missing
 
@@ -81,8 +88,8 @@ class Numbers:
         grouping: The marks that may separate thousands in the file being read.
     """
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.options = options
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.marks: dict[str, str] = {}  # a cell that shows each decimal mark
         self.sure: set[str] = set()  # the marks that some cell shows to be decimal
         self.grouping = ","
@@ -100,33 +107,33 @@ class Numbers:
         ):
             raise InputError(f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out")
         values = (cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)).to_numpy(False)
-        if self.options.missing:  # a fill value was rounded to its column's precision when it was stored
+        if self.dialect.missing:  # a fill value was rounded to its column's precision when it was stored
             stored = np.float32 if kind == pa.float32() else np.float64
             with np.errstate(over="ignore"):
-                values = np.where(np.isin(values, np.array(self.options.missing, stored)), np.nan, values)
+                values = np.where(np.isin(values, np.array(self.dialect.missing, stored)), np.nan, values)
         return values
 
     def finish(self) -> None:
         """Refuse a file whose decimal mark is unclear."""
-        advice = "set the option decimal=comma if a comma marks decimals, and otherwise to point"
+        advice = f"set {self.dialect.option('decimal')}=comma if a comma marks decimals, and otherwise to point"
         if len(self.marks) == 2:
             raise InputError(f"{self.marks[',']}, but {self.marks['.']}: write all numbers alike, or {advice}")
         for mark in self.marks.keys() - self.sure:
             raise InputError(f"{self.marks[mark]}, where {mark!r} could mark decimals or thousands: {advice}")
 
     def _parse(self, cells: pa.Array, place: Place) -> pa.Array:
-        if self.options.decimal is None:
+        if self.dialect.decimal is None:
             self._note(".", cells, place)
-        if self.options.decimal != "comma":
+        if self.dialect.decimal != "comma":
             try:
                 return cells.cast(pa.float64())
             except pa.ArrowInvalid:
                 pass
         text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
-        if self.options.decimal is None:
+        if self.dialect.decimal is None:
             self._note(",", cells, place)
         else:
-            mark = _MARKS[self.options.decimal]
+            mark = _MARKS[self.dialect.decimal]
             thousands = "[" + ".,".replace(mark, "") + " \u00a0\u202f]"
             grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?$")
             text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
@@ -137,8 +144,9 @@ class Numbers:
             cell = cells[at].as_py()
             advice = "mend the cell, delete the row or leave the column out"
             if not cell.strip("0123456789+-., \u00a0\u202f") and any(map(str.isdigit, cell)):
-                advice = "if it has thousands separators, set the option decimal=point, or to comma for decimal commas"
-            raise NotANumber(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}")
+                option = self.dialect.option("decimal")
+                advice = f"if it has thousands separators, set {option}=point, or to comma for decimal commas"
+            raise NotANumber(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}", place.column)
         return text.cast(pa.float64())
 
     def _note(self, mark: str, cells: pa.Array, place: Place) -> None:
@@ -183,9 +191,9 @@ class Names:
 class Classes(Names):
     """Numbers class labels. Unlike a bag's name, a label can be marked as missing, and 1.0 is the label 1."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, dialect: Dialect) -> None:
         super().__init__()
-        self.words, self.fill_values = {*_MISSING.to_pylist()} - {"none"}, options.missing
+        self.words, self.fill_values = {*_MISSING.to_pylist()} - {"none"}, dialect.missing
 
     def _tidy(self, names: list[str | None]) -> list[str | None]:
         def tidy(name: str) -> str | None:

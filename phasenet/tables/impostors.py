@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from phasenet.bags import Bags
 from phasenet.errors import InputError
-from phasenet.tensors import BLOCK_VALUES
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import BLOCK_VALUES
 
 __all__ = ["refuse_row_numbers", "refuse_totals"]
 
@@ -26,7 +26,7 @@ def refuse_totals(bags: Bags, ids: list[str], features: int, title: str) -> None
             raise InputError(f"{title}: the last row is the sum of the others, like a totals row: delete it")
 
 
-def refuse_row_numbers(bags: Bags, features: list[str], title: str) -> None:
+def refuse_row_numbers(bags: Bags, features: list[str], title: str, option: str) -> None:
     """Raise an error at a column of distinct, closely spaced integers. In a sorted table it gives the label away."""
     points, count = bags.points.numpy(), len(bags.points)
     head = np.sort(points[:1024, : len(features)], 0)
@@ -40,5 +40,5 @@ def refuse_row_numbers(bags: Bags, features: list[str], title: str) -> None:
             if seen.sum() == count:
                 raise InputError(
                     f"{title}: the column {features[position]!r} only numbers the rows, and would mislead as a "
-                    "feature: delete it, or name the columns to use with the option features=[...]"
+                    f"feature: delete it, or name the columns to use with {option}=[...]"
                 )

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from phasenet.bags import Bags
 from phasenet.errors import InputError
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import Floats, Integers, offsets_of
 from phasenet.tables.cells import LARGEST
-from phasenet.tensors import Floats, Integers, offsets_of
 
 __all__ = ["MappedBags", "Packer"]
 
@@ -55,7 +55,7 @@ class Packer:
 
     def stage(self, columns: list[Floats], rows: int) -> bool:
         """Copy a block's columns, and return whether all their values are below ``LARGEST`` in size."""
-        from phasenet.kernels.rows import interleave
+        from phasenet.ops.kernels.rows import interleave
 
         if self.filled + rows > len(self.points):
             self._make_room(rows, len(columns))
@@ -121,7 +121,7 @@ class Packer:
                 yield points, np.fromfile(runs_file, np.int32, 2 * runs).reshape(2, -1)
 
     def _sort(self, blocks: Iterator[Block], packed: Floats) -> None:
-        from phasenet.kernels.rows import place_runs
+        from phasenet.ops.kernels.rows import place_runs
 
         free = offsets_of(self.sizes)
         for points, (bags, lengths) in blocks:

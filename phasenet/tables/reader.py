@@ -1,193 +1,48 @@
-"""Reading a long table, with a row for each point, into bags."""
+"""The one way from whatever holds bags to a :class:`Dataset`."""
 
-import logging
-import re
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from phasenet.errors import InputError
-from phasenet.schema import find_column
-from phasenet.tables.cache import cached
-from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, changes, missing_cells, take
-from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
-from phasenet.tables.impostors import refuse_row_numbers, refuse_totals
-from phasenet.tables.packing import Packer
-from phasenet.tables.sheet import Batch, ReadOptions, Sheet, has_columns
-from phasenet.tables.table import Columns, Table
-from phasenet.tensors import Floats, Integers
+from phasenet.ops.bags import as_bags
+from phasenet.schema import Schema, column_names, default_names
+from phasenet.tables.dataset import Dataset
+from phasenet.tables.dialect import Dialect
 
-__all__ = ["read_bag_values", "read_table"]
-
-FILE_COLUMN = "file"  # what the bag column is called where each file is a bag
-MOST_BAGS = 20_000_000  # each has its name and labels in memory
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-
-log = logging.getLogger(__name__)
+__all__ = ["is_table", "read"]
 
 
-def read_table(source: Any, columns: Columns, options: ReadOptions) -> Table:
-    """Read the bags of a file, a folder, a pattern or a data frame.
+def is_table(source: Any) -> bool:
+    """Return whether a source is a path or a data frame, and so has a row for each point and named columns."""
+    return isinstance(source, str | Path) or column_names(source) is not None
 
-    Whatever is wrong or ambiguous raises an :class:`InputError` that says where. Points that are too many for
-    memory are converted once, and then mapped from the user's cache.
+
+def read(source: Any, schema: Schema, dialect: Dialect | None = None, labels: Any = None) -> Dataset:
+    """Return a source's bags with the columns that a schema asks for, in its order.
+
+    Whatever is wrong or ambiguous raises an :class:`InputError` that says where.
+
+    Args:
+        source: A file, folder, pattern or data frame with a row for each point; a data set; or, without labels,
+            ``Bags``, a ``(B, n, d)`` array, or a list of arrays or data frames.
+        dialect: How a file is written.
+        labels: A second table, with a row for each bag, that holds the target, group and split columns.
     """
-    if isinstance(source, str | Path):
-        files = find_files(source)
+    if isinstance(source, Dataset):
+        return source.matching(schema)
+    if is_table(source):
+        from phasenet.tables.labels import read_labelled  # arrays need no Arrow
 
-        def read(packer: Packer) -> Table:
-            reading = _Reading(columns, options, packer)
-            for path, name in zip(files, [""] * len(files) if columns.bag else bag_names(files), strict=True):
-                reading.add_sheet(open_sheet(path, columns.named, options), name)
-            return reading.finish(str(source))
-
-        table = cached(files, (columns, options), read)
-    else:
-        reading, sheet = _Reading(columns, options, Packer()), open_frame(source)
-        reading.add_sheet(sheet, "frame")
-        table = reading.finish(sheet.title)
-    if table.dropped:
-        log.warning("%s: dropped %d rows with a missing value", table.title, table.dropped)
-    return table
-
-
-def read_bag_values(
-    source: Any, ids: list[str], columns: Columns, options: ReadOptions
-) -> tuple[Floats, NDArray[np.str_]]:
-    """Return the ``numbers`` and ``texts`` of some bags from a table with a row for each, and perhaps for others."""
-    table = read_table(source, columns, replace(options, separator=None, header=True, part=None))
-    rows = {name: row for row, name in enumerate(table.ids)}
-    if columns.bag == FILE_COLUMN:  # people list files with their endings, too
-        rows = {name.removesuffix(".gz").rpartition(".")[0]: row for name, row in rows.items()} | rows
-    if absent := [name for name in ids if name not in rows]:
+        if schema.bag is None and schema.key in (column_names(source) or []):  # several files' rows in one frame
+            schema = replace(schema, bag=schema.key)
+        return read_labelled(source, schema, dialect or Dialect.of(), labels)
+    names = schema.names
+    bags = as_bags(source, None if names == default_names(len(names)) else names)
+    if bags.num_features != len(names):
         raise InputError(
-            f"{table.title} has no row for {len(absent)} of the bags, such as {absent[0]!r} (its own look like "
-            f"{table.ids[0]!r}): add them, or write the names alike"
+            f"the bags have {bags.num_features} features, but the model takes {len(names)}: {', '.join(names)}"
         )
-    index = [rows[name] for name in ids]
-    return table.numbers[index], table.texts[index]
-
-
-class _Reading:
-    """What has been read so far."""
-
-    def __init__(self, columns: Columns, options: ReadOptions, packer: Packer) -> None:
-        self.columns, self.options, self.packer = columns, options, packer
-        self.features, self.bag_column = columns.features, columns.bag or FILE_COLUMN
-        self.ids, self.numbers = Names(), Numbers(options)
-        self.texts, self.tags = [Names() for _ in columns.texts], [Names() for _ in columns.tags]
-        if columns.classes:
-            self.texts[0] = Classes(options)
-        self.per_bag = np.empty((len(columns.numbers) + len(columns.texts), 0))  # NaN until a bag's first row
-        self.dropped = 0
-
-    def add_sheet(self, sheet: Sheet, name: str) -> None:
-        """Read a file. If no column says which bag a row is in, they are all in the one with this name."""
-        find = partial(find_column, names=sheet.names, where=sheet.title)
-        bag = [] if self.columns.bag is None else [find(self.columns.bag)]
-        others = [find(wanted) for wanted in self.columns.tags + self.columns.numbers + self.columns.texts]
-        if self.features is None:  # a column without a name is a frame's index, or what a trailing separator leaves
-            unused = [own for i, own in enumerate(sheet.names) if i not in bag + others and not _UNNAMED.fullmatch(own)]
-            self.features = [own for own in unused if not has_columns(self.columns.ignored, [own])]
-            if not self.features:
-                raise InputError(f"{sheet.title} has no columns left to use as features")
-        features = [find(wanted) for wanted in self.features]
-        chosen = bag + features + others
-        for position in features:
-            if chosen.count(position) > 1:
-                raise InputError(
-                    f"{sheet.title}: the feature {sheet.names[position]!r} is asked for twice or has another use"
-                )
-        self.numbers.grouping = sheet.grouping
-        self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
-        names, rows = [self.bag_column, *(sheet.names[position] for position in features + others)], 0
-        for batch in sheet.batches(chosen):
-            if not bag:
-                same = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int8), [name])
-                batch = Batch([same, *batch.columns], batch.rows)
-            if len(batch.rows):
-                self._add_batch(batch, sheet.title, names, len(features))
-            rows += len(batch.rows)
-        if not rows:
-            raise InputError(f"{sheet.title} has no data rows")
-
-    def _add_batch(self, batch: Batch, title: str, names: list[str], features: int) -> None:
-        def place(column: int, at: int) -> str:
-            bag = f" (bag {str(batch.columns[0][at].as_py())[:40]!r})" if column and self.columns.bag else ""
-            return f"{title}, row {batch.rows[at]}{bag}, column {names[column]!r}"
-
-        def place_of_run(column: int, run: int) -> str:
-            return place(column, int(starts[run]))
-
-        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * features, *self.tags]
-        of_points = range(1, len(readers))
-        readers += [*[self.numbers] * len(self.columns.numbers), *self.texts]
-        of_bags, rows = [0, *range(of_points.stop, len(readers))], len(batch.rows)
-        # A bag's rows usually follow each other, so its name and labels are read once for each run of rows.
-        starts = changes([batch.columns[column] for column in of_bags])
-        lengths = np.diff(starts, append=rows)
-        facts = np.stack([readers[c].read(take(batch.columns[c], starts), partial(place_of_run, c)) for c in of_bags])
-        points = [readers[column].read(batch.columns[column], partial(place, column)) for column in of_points]
-
-        if not (self.packer.stage(points, rows) and np.abs(facts).max() < LARGEST):
-            drop = np.zeros(rows, bool)
-            for column, values in zip(of_bags, facts, strict=True):
-                drop |= missing_cells(values, partial(place_of_run, column), self.options).repeat(lengths)
-            for column, values in zip(of_points, points, strict=True):
-                drop |= missing_cells(values, partial(place, column), self.options)
-            self.dropped += int(drop.sum())
-            if drop.all():
-                return
-            self.packer.stage([values[~drop] for values in points], int((~drop).sum()))
-            lengths = np.add.reduceat(~drop, starts)
-            starts, facts, lengths = starts[lengths > 0], facts[:, lengths > 0], lengths[lengths > 0]
-
-        bags = facts[0].astype(np.int64)
-        if len(self.ids.codes) > MOST_BAGS:
-            raise InputError(
-                f"{title} has more than the limit of {MOST_BAGS} bags: is {names[0]!r} the right bag column?"
-            )
-        if (short := len(self.ids.codes) - self.per_bag.shape[1]) > 0:
-            self.per_bag = np.pad(self.per_bag, ((0, 0), (0, short + self.per_bag.shape[1])), constant_values=np.nan)
-        for column, known, values in zip(of_bags[1:], self.per_bag, facts[1:], strict=True):
-            if (run := _first_conflict(known, bags, values)) is not None:
-                reader, earlier = readers[column], known[bags[run]]
-                raise InputError(
-                    f"{place_of_run(column, run)} is {batch.columns[column][starts[run]]}, but the bag's earlier rows "
-                    f"have {list(reader.codes)[int(earlier)] if isinstance(reader, Names) else earlier}: "
-                    "a bag has one value of this column, so mend the cell or give the bags different names"
-                )
-        self.packer.keep(bags, lengths)
-
-    def finish(self, title: str) -> Table:
-        self.numbers.finish()
-        present, names, features = np.flatnonzero(self.packer.sizes), list(self.ids.codes), self.features or []
-        if not len(present):
-            raise InputError(f"{title} has no data rows without a missing value")
-        if len(present) < len(names):
-            log.warning("%s: %d bags have no rows left", title, len(names) - len(present))
-        ids, bags = [names[code] for code in present], self.packer.finish()
-        if features:
-            refuse_totals(bags, ids, len(features), title)
-        if self.columns.features is None:
-            refuse_row_numbers(bags, features, title)
-        numbers, codes = np.split(self.per_bag[:, present], [len(self.columns.numbers)])
-        texts = np.array(
-            [np.array(list(own.codes))[row.astype(int)] for own, row in zip(self.texts, codes, strict=True)], str
-        )
-        return Table(
-            title, bags, ids, self.bag_column, features, numbers.T.copy(), texts.reshape(-1, len(ids)).T, self.dropped
-        )
-
-
-def _first_conflict(known: Floats, bags: Integers, values: Floats) -> int | None:
-    """Record each bag's first value in ``known``, and return the position of the first value that differs from it."""
-    new = np.flatnonzero(np.isnan(known[bags]))[::-1]
-    known[bags[new]] = values[new]
-    differs = known[bags] != values
-    return int(differs.argmax()) if differs.any() else None
+    return Dataset("arrays", schema.inputs, bags, np.empty((len(bags), 0)), [])

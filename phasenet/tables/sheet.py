@@ -2,31 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
 
 import pyarrow as pa
 
-from phasenet.options import Options
+from phasenet.ops.tensors import BLOCK_VALUES, Integers
 from phasenet.schema import normalise
-from phasenet.tensors import BLOCK_VALUES, Integers
+from phasenet.tables.dialect import Dialect
 
-__all__ = ["HEAD_ROWS", "Batch", "ReadOptions", "Sheet", "batch_rows", "find_header", "has_columns"]
+__all__ = ["HEAD_ROWS", "Batch", "Sheet", "batch_rows", "find_header", "has_columns"]
 
 HEAD_ROWS = 200  # how far down a header may be
-
-
-@dataclass(frozen=True)
-class ReadOptions(Options):
-    """How a file is written: see ``configs/reading.yaml``."""
-
-    config: ClassVar[str] = "reading"
-    separator: str | None
-    decimal: Literal["point", "comma"] | None
-    encoding: str
-    header: bool
-    part: str | None
-    missing: list[float]
-    drop_missing: bool
 
 
 @dataclass(frozen=True)
@@ -62,19 +47,19 @@ def has_columns(names: Sequence[str], wanted: Sequence[str]) -> bool:
     return set(map(normalise, wanted)) <= set(map(normalise, names))
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str], options: ReadOptions) -> tuple[int, list[str]]:
+def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str], dialect: Dialect) -> tuple[int, list[str]]:
     """Return the number of rows above the data, and the columns' names.
 
     The header is the first row with the most wanted names. Failing that, the table starts at the first row that
     fills more than one cell, which passes over a title.
     """
-    keys = {normalise(name) for name in wanted if options.header}
+    keys = {normalise(name) for name in wanted if dialect.header}
     scores: list[tuple[int, int]] = []
     for row in rows:
         scores.append((len(keys & set(map(normalise, row))), min(2, sum(bool(cell.strip()) for cell in row))))
         if scores[-1] == (len(keys), 2):  # no later row can do better
             break
     first = scores.index(max(scores))
-    if options.header:
+    if dialect.header:
         return first + 1, [name.strip() for name in rows[first]]
     return 0, [str(position) for position in range(len(rows[first]))]

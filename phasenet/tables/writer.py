@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phasenet.errors import InputError
-from phasenet.files import atomic
+from phasenet.system.files import atomic
 
 __all__ = ["check_ending", "write_table"]
 

@@ -1,6 +1,8 @@
-"""What happens after each epoch: early stopping, checkpoints, histograms and the progress bar."""
+"""What happens around the epochs: early stopping, checkpoints, histograms, signals and the progress bar."""
 
 import math
+import signal
+import threading
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,10 +13,11 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from tqdm.auto import tqdm
 
-from phasenet.bags import Bags
-from phasenet.files import atomic
+from phasenet.models.storage import checksummed
+from phasenet.ops.bags import Bags
+from phasenet.system.files import atomic
 
-__all__ = ["Checkpoints", "Histograms", "KeepBest", "Progress"]
+__all__ = ["Checkpoints", "Histograms", "KeepBest", "Progress", "UsualTermination"]
 
 
 class KeepBest(Callback):
@@ -49,27 +52,29 @@ class KeepBest(Callback):
 
 
 class Checkpoints(Checkpoint):
-    """Writes ``last.ckpt`` after an epoch, at most once a second, and ``best.ckpt`` when the best epoch is new."""
+    """Writes the state to resume from after an epoch, at most once a second, and after the last one."""
 
-    def __init__(self, folder: Path, keeper: KeepBest) -> None:
-        self.folder, self.keeper = folder, keeper
-        self.due = 0.0
+    def __init__(self, path: Path) -> None:
+        self.path, self.due = path, 0.0
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if self.keeper.best["epoch"] == trainer.current_epoch:
-            self._save(trainer, "best.ckpt")
-        if (
-            trainer.strategy.broadcast(time.monotonic() >= self.due)
-            or trainer.should_stop
-            or trainer.current_epoch + 1 == trainer.max_epochs
-        ):
-            self._save(trainer, "last.ckpt")
+        last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        if trainer.strategy.broadcast(time.monotonic() >= self.due) or last:
+            # Every process has to take part, and only the first one writes.
+            with atomic(self.path) if trainer.is_global_zero else nullcontext(self.path) as path, checksummed():
+                trainer.save_checkpoint(path, weights_only=False)
             self.due = time.monotonic() + 1
 
-    def _save(self, trainer: Trainer, name: str) -> None:
-        # Every process has to take part, and only the first one writes.
-        with atomic(self.folder / name) if trainer.is_global_zero else nullcontext(self.folder / name) as path:
-            trainer.save_checkpoint(path, weights_only=False)
+
+class UsualTermination(Callback):
+    """Gives SIGTERM back its handler. Lightning's own ends the process with status 0, as if all had gone well."""
+
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if self.handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
 
 
 class Histograms(Callback):

@@ -9,13 +9,13 @@ import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
-from phasenet.bags import Bags
 from phasenet.datasets import Subset
 from phasenet.errors import InputError
 from phasenet.models import BagModel
 from phasenet.models.core import Network
-from phasenet.noise import training_levels, with_training_noise
-from phasenet.tensors import BLOCK_VALUES, Integers
+from phasenet.nn.noise import training_levels, with_training_noise
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import BLOCK_VALUES, Integers
 from phasenet.training.source import Source
 
 __all__ = ["BagData", "Batch", "Round", "balance"]
@@ -109,12 +109,12 @@ class BagData(LightningDataModule):
         return _Loader(self.rounds, rounds)
 
     def val_dataloader(self) -> _Loader:
-        def blocks() -> Iterator[tuple[list[Bags], Tensor]]:
-            """Yield bags, then the same noisy copy in every epoch if training adds noise, and their targets."""
+        def blocks() -> Iterator[list[Bags]]:
+            """Yield bags, then the same noisy copy in every epoch if training adds noise."""
             rng = np.random.default_rng(self.seed)
-            for bags, targets in map(self.validation.take, self.validation.parts):
+            for bags, _ in map(self.validation.take, self.validation.parts):
                 noisy = [with_training_noise(bags, np.full(len(bags), self.noise / 2), rng)] if self.noise else []
-                yield [bags, *noisy], targets
+                yield [bags, *noisy]
 
         return _Loader(len(self.validation.parts), blocks)
 

@@ -7,12 +7,13 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from phasenet.bags import Bags
 from phasenet.errors import DivergenceError, InputError
+from phasenet.evaluation.scores import scores
 from phasenet.models import BagModel
-from phasenet.models.core import Network
+from phasenet.models.core import Core, Network, Summary
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import Floats
 from phasenet.training.data import Batch, Round
-from phasenet.training.running import RunningScores
 
 __all__ = ["NetworkModule"]
 
@@ -25,15 +26,17 @@ class NetworkModule(LightningModule):
     Attributes:
         scores: The last epoch's losses and validation metrics.
         epochs: The number of epochs run and the best of them. As a buffer, it comes back from spawned processes.
+        diverged: The epoch in which training blew up, or 0. It is in memory that spawned processes share.
     """
 
     epochs: Tensor
 
-    def __init__(self, model: BagModel) -> None:
+    def __init__(self, model: BagModel, targets: Floats) -> None:
         super().__init__()
         self.automatic_optimization = False  # one Lightning step is a round of optimiser steps
-        self.model = model
-        self.running = torch.nn.ModuleList(RunningScores(model.schema) for _ in range(2 if self.core.noise else 1))
+        self.model, self.targets = model, targets  # of the validation bags
+        self.diverged = torch.zeros((), dtype=torch.int64)
+        self.outputs: list[Tensor] = []
         self.losses: list[Tensor] = []
         self.scores: dict[str, float] = {}
         self.register_buffer("epochs", torch.zeros(2, dtype=torch.int64))
@@ -59,28 +62,35 @@ class NetworkModule(LightningModule):
     def training_step(self, batches: Round, index: int) -> None:
         self.losses.append(torch.stack([self._step(batch) for batch in batches]).mean())
 
-    def validation_step(self, batch: tuple[list[Bags], Tensor], index: int) -> None:
-        for running, bags in zip(self.running, batch[0], strict=True):
-            cast(RunningScores, running).update(self.core.head(self._characteristic(bags), bags.sizes), batch[1])
+    def validation_step(self, copies: list[Bags], index: int) -> None:
+        self.outputs.append(torch.stack([self.core.head(self._summarise(bags)) for bags in copies]))
 
     def on_validation_epoch_end(self) -> None:
-        clean, *noisy = (cast(RunningScores, running).finish(self.model.target_scale) for running in self.running)
-        self.scores = {f"validation/{name}": value for name, value in clean.items()}
-        if noisy:  # clean and noisy bags count alike, though their losses differ in size
-            self.scores |= {f"validation/noisy_{name}": value for name, value in noisy[0].items() if name != "loss"}
-            self.scores["validation/loss"] = math.sqrt(clean["loss"] * noisy[0]["loss"])
+        own, self.outputs = torch.cat(self.outputs, 1), []
+        outputs = own.new_zeros(len(own), len(self.targets), own.shape[2])
+        outputs[:, self.global_rank :: self.processes] = own
+        outputs, encoded = (
+            self.trainer.strategy.reduce(outputs, reduce_op="sum"),
+            self.model.labels.encode(self.targets),
+        )
+        # Clean and noisy bags count alike, though their losses differ in size.
+        losses = [self.model.labels.loss(copy, encoded).item() for copy in outputs]
+        self.scores = {"validation/loss": math.prod(losses) ** (1 / len(losses))}
         self.scores["train/loss"] = torch.stack(self.losses).mean().item()
         if not (self.scores["train/loss"] < BLOWN_UP and math.isfinite(self.scores["validation/loss"])):
-            self._diverged()
+            self._diverge()
         if self.logger is not None:
+            for prefix, copy in zip(("validation/", "validation/noisy_"), outputs, strict=False):
+                found = scores(self.model.decode(copy), self.targets)
+                self.scores |= {prefix + name: value for name, value in found.items() if isinstance(value, float)}
             rate = {"train/learning_rate": self.share * self.first_rates[-1]}
             self.logger.log_metrics(self.scores | rate, step=self.current_epoch)
 
     def _step(self, batch: Batch) -> Tensor:
-        cf = self._characteristic(batch.bags)
+        cf = self._summarise(batch.bags).cf
         if self.processes > 1:
             cf = self._whole_batch(cf, batch.first, len(batch.sizes))
-        loss = self.core.loss(cf, batch.sizes, batch.targets, batch.clean)
+        loss = self.core.loss(Summary(cf, batch.sizes), batch.targets, batch.clean)
         for group in self.adam.param_groups:
             for parameter in group["params"]:
                 parameter.grad = None
@@ -97,14 +107,19 @@ class NetworkModule(LightningModule):
         whole = self.trainer.strategy.reduce(own.detach().clone(), reduce_op="sum")
         return whole + self.processes * (own - own.detach())  # DDP averages gradients, and these should add up
 
-    def _characteristic(self, bags: Bags) -> Tensor:
+    def _summarise(self, bags: Bags) -> Summary:
         try:
-            return self.core.layer.characteristic(bags)
+            return Core.summarise(self.core, bags)  # the learned frequencies alone
         except InputError:  # the bags were checked, so it is the frequencies that are no longer finite
-            self._diverged()
+            self._diverge()
 
-    def _diverged(self) -> NoReturn:
-        raise DivergenceError(
-            f"training diverged in epoch {self.current_epoch + 1}: the loss blew up or is not finite. "
-            f"Lower model.learning_rate, which is {self.first_rates[-1]:g}"
-        ) from None
+    def _diverge(self) -> NoReturn:
+        self.diverged.fill_(self.current_epoch + 1)
+        raise self.divergence() from None
+
+    def divergence(self) -> DivergenceError:
+        """Return the error that goes with :attr:`diverged`."""
+        return DivergenceError(
+            f"training diverged in epoch {self.diverged}: the loss blew up or is not finite. "
+            f"Lower model.learning_rate, which is {self.core.settings.learning_rate:g}"
+        )

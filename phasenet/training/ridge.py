@@ -2,20 +2,20 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from phasenet.bags import Bags
-from phasenet.datasets import Parts
-from phasenet.frequencies import median_bandwidth
 from phasenet.models import BagModel
 from phasenet.models.ridge import RidgeModel
 from phasenet.models.settings import TwoLevelSettings
+from phasenet.nn.frequencies import median_bandwidth
+from phasenet.ops.bags import Bags
+from phasenet.training.job import Fit, Job
 from phasenet.training.source import Source
 
-__all__ = ["RidgePath", "RidgeSearch", "moments"]
+__all__ = ["RidgePath", "RidgeSearch", "fit_ridge", "moments"]
 
 LEFT_OUT_BAGS = 4096  # at most, evenly spaced among the training bags
 
@@ -67,24 +67,32 @@ class _Candidate(NamedTuple):
     rows: Tensor
 
 
+def fit_ridge(model: BagModel, job: Job) -> Fit:
+    """Choose the settings on the validation bags, and then take those bags in too."""
+    search = RidgeSearch(model, cast(RidgeModel, model.core), job)
+    fitted = Fit(model, search.choose(), model.prediction(job.parts.validation))
+    search.refit()
+    return fitted
+
+
 class RidgeSearch:
-    """Finds the bandwidths and penalty with the least held-out error, and leaves the model fitted with them.
+    """The search for a ridge model's bandwidths and penalty.
 
     Every bandwidth rescales the same random draw, and its features are computed once.
-
-    Attributes:
-        chosen: The best settings.
     """
 
+    def __init__(self, model: BagModel, core: RidgeModel, job: Job) -> None:
+        self.model, self.core, self.seed = model, core, job.seed
+        self.sources = [Source(job.parts.train, model), Source(job.parts.validation, model)]
+        self.penalties = torch.tensor(core.settings.penalties, dtype=torch.float64, device=model.device)
+        self.outputs, self.step = model.schema.num_outputs, -(-len(job.parts.train) // LEFT_OUT_BAGS)
+
     @torch.no_grad()
-    def __init__(self, model: BagModel, core: RidgeModel, parts: Parts, seed: int) -> None:
-        self.core, train, validation = core, parts.train, parts.validation
-        self.sources, self.seed = [Source(train, model), Source(validation, model)], seed
-        self.penalties = torch.tensor(self.core.settings.penalties, dtype=torch.float64, device=model.device)
-        self.outputs, self.step = model.schema.num_outputs, -(-len(train) // LEFT_OUT_BAGS)
+    def choose(self) -> dict[str, Any]:
+        """Return the settings with the least held-out error, and fit the core to the training bags with them."""
+        model, train = self.model, self.sources[0].subset
         self.left_out_targets = self.sources[0].targets[:: self.step]
-        self.sample = self.core.first_input(model.scaler(train.sample_bags(512)))
-        self.chosen: dict[str, Any] = {}
+        self.sample = self.core.first_input(model.encoder(train.sample_bags(512)))
         median, least = median_bandwidth(self.sample.points), torch.inf
         for bandwidth in self.core.settings.bandwidths:
             for chosen, candidate, (fitting, held_out), rows in self._candidates(bandwidth * median):
@@ -103,6 +111,7 @@ class RidgeSearch:
         self.core.load_state_dict(state)
         self.sharpness = self._sharpness() if model.schema.classes else 1.0
         self.core.weights *= self.sharpness
+        return self.chosen
 
     def refit(self) -> None:
         """Solve again on the training and validation bags together."""

@@ -5,10 +5,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from phasenet.bags import BLOCK_BAGS, Bags
 from phasenet.datasets import Subset
 from phasenet.models import BagModel
-from phasenet.tensors import BLOCK_VALUES, Integers, runs
+from phasenet.ops.bags import BLOCK_BAGS, Bags
+from phasenet.ops.tensors import BLOCK_VALUES, Integers, runs
 
 __all__ = ["Source"]
 
@@ -33,15 +33,15 @@ class Source:
         room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
         if 4 * self.features * self.subset.sizes.sum() > room:
             return None
-        points = torch.cat([self.model.scaler(block).points for block in self.subset.blocks()])
+        points = torch.cat([self.model.encoder(block).points for block in self.subset.blocks()])
         return Bags.from_sizes(points, self.subset.sizes)
 
     @cached_property
     def targets(self) -> Tensor:
         """All the targets, as the core should give them."""
-        return self.model.encode(self.subset.targets)
+        return self.model.labels.encode(self.subset.targets)
 
     def take(self, chosen: Integers | slice) -> tuple[Bags, Tensor]:
         """Return some of the bags, and their standardised targets."""
-        bags = self.model.scaler(self.subset[chosen].gather()) if self._resident is None else self._resident[chosen]
+        bags = self.model.encoder(self.subset[chosen].gather()) if self._resident is None else self._resident[chosen]
         return bags, self.targets[chosen if isinstance(chosen, slice) else torch.from_numpy(chosen)]

@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from phasenet.characteristic import ecf
 from phasenet.errors import InputError
-from phasenet.moments import robust_moments
+from phasenet.ops.characteristic import ecf
+from phasenet.ops.moments import robust_moments
+from phasenet.ops.tensors import Floats
 from phasenet.options import Fraction, checked
-from phasenet.tensors import Floats
 from phasenet.twosample.dealing import MIN_UNITS, Groups
 from phasenet.twosample.dependence import serial_dependence
 from phasenet.twosample.flips import Contrast, Study, asymmetry, difference

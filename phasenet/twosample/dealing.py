@@ -11,10 +11,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from phasenet.bags import Bags
 from phasenet.errors import InputError
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import Floats, Integers, on_host
 from phasenet.options import Count, checked
-from phasenet.tensors import Floats, Integers
 from phasenet.twosample.samples import Samples, take_rows
 
 __all__ = ["MIN_UNITS", "Deal", "Groups", "Hand", "deal"]
@@ -130,7 +130,7 @@ def _by_group(labels: Integers, used: int, cells: int, rng: np.random.Generator)
 
 
 def _group_numbers(samples: Samples, group: Groups) -> list[Integers]:
-    arrays = [np.asarray(part.cpu() if isinstance(part, Tensor) else part) for part in group] if len(group) == 2 else []
+    arrays = [np.asarray(on_host(part)) for part in group] if len(group) == 2 else []
     if [array.shape for array in arrays] != [(len(samples.x),), (len(samples.y),)]:
         raise InputError("group must be a pair of vectors, with a label for each row of x and for each row of y")
     if any((array != array).any() for array in arrays):

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special, stats
 from torch import Tensor
 
-from phasenet.tensors import Floats
+from phasenet.ops.tensors import Floats
 from phasenet.twosample.samples import take_rows
 
 __all__ = ["Dependence", "serial_dependence"]

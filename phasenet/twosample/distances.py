@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phasenet.bags import Bags, BagsLike, as_bags, sample_points
-from phasenet.characteristic import ecf
-from phasenet.frequencies import gaussian_frequencies, median_bandwidth
-from phasenet.layers import phase
-from phasenet.moments import robust_moments
+from phasenet.nn.encoder import Encoder
+from phasenet.nn.frequencies import gaussian_frequencies, median_bandwidth
+from phasenet.nn.layers import phase
+from phasenet.ops.bags import Bags, BagsLike, as_bags, sample_points
+from phasenet.ops.characteristic import ecf
+from phasenet.ops.moments import robust_moments
+from phasenet.ops.tensors import Floats
 from phasenet.options import Count, Positive, checked
-from phasenet.scaling import Scaler
-from phasenet.tensors import Floats
 from phasenet.twosample.samples import Rng, Sample, check_samples
 
 __all__ = ["kernel_units", "mmd", "paired_mmd", "pairwise_distances", "phase_discrepancy", "unit_frequencies"]
@@ -21,13 +21,13 @@ __all__ = ["kernel_units", "mmd", "paired_mmd", "pairwise_distances", "phase_dis
 Metric = Literal["phase", "mmd", "paired_mmd"]
 
 
-def kernel_units(pooled: Tensor, bandwidth: float | None, device: torch.device) -> Scaler:
+def kernel_units(pooled: Tensor, bandwidth: float | None, device: torch.device) -> Encoder:
     """Centre points and divide them by σ, which by default is the median heuristic's on standardised columns."""
     centre, spread = robust_moments(pooled.double().numpy(force=True))
     if bandwidth is not None:
-        return Scaler.of(centre, np.full_like(centre, checked("bandwidth", bandwidth, Positive)), device)
+        return Encoder.of(centre, np.full_like(centre, checked("bandwidth", bandwidth, Positive)), device)
     scale = np.where(spread > 0, spread, 1)
-    return Scaler.of(centre, scale * median_bandwidth(pooled.cpu() / torch.from_numpy(scale)), device)
+    return Encoder.of(centre, scale * median_bandwidth(pooled.cpu() / torch.from_numpy(scale)), device)
 
 
 def unit_frequencies(count: int, d: int, rng: np.random.Generator) -> Tensor:
@@ -36,7 +36,7 @@ def unit_frequencies(count: int, d: int, rng: np.random.Generator) -> Tensor:
     return gaussian_frequencies(checked("num_frequencies", count, Count), d, generator=generator)
 
 
-def _exact_mmd(bags: Bags, units: Scaler, block: int = 1024) -> Tensor:
+def _exact_mmd(bags: Bags, units: Encoder, block: int = 1024) -> Tensor:
     points, owner = units.standardise(bags.points, torch.float64), torch.repeat_interleave(bags.sizes)
     sums = points.new_zeros(len(bags), len(bags))
 

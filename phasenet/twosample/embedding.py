@@ -1,17 +1,17 @@
 """The mean embedding test (Jitkrittum et al. 2016), and the paper's symmetric version of it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from phasenet.frequencies import median_bandwidth
-from phasenet.moments import robust_moments
-from phasenet.options import Count, Fraction, checked
-from phasenet.twosample.resampling import TestResult, draw_signs, result
+from phasenet.nn.frequencies import median_bandwidth
+from phasenet.ops.moments import robust_moments
+from phasenet.options import Fraction, checked, up_to
+from phasenet.twosample.resampling import Resamples, TestResult, draw_signs, result
 from phasenet.twosample.samples import Rng, Sample, Samples, check_samples
 
 __all__ = ["me_test", "sme_test"]
@@ -69,6 +69,7 @@ def _optimise(pairs: Tensor, count: int, rng: np.random.Generator) -> tuple[Tens
 def _test(
     samples: Samples, rows_per_pair: int, pairs_of: Rows, locations: int, held_out: float, n_resamples: int, rng: Rng
 ) -> TestResult:
+    checked("n_resamples", n_resamples, Resamples), checked("num_locations", locations, Annotated[int, *up_to(1000)])
     generator = np.random.default_rng(rng)
     total = min(len(samples.x), len(samples.y)) // rows_per_pair
     orders = [generator.permutation(len(s))[: total * rows_per_pair].reshape(total, -1) for s in (samples.x, samples.y)]
@@ -86,7 +87,7 @@ def _test(
     def standardise(pairs: Tensor) -> Tensor:
         return ((pairs - centre) / spread.where(spread > 0, 1)).clamp_(-1e6, 1e6)
 
-    places, width = _optimise(standardise(pairs).cpu(), checked("num_locations", locations, Count), generator)
+    places, width = _optimise(standardise(pairs).cpu(), locations, generator)
     n = total - tuning
     run = -(-n // MOST_SIGNS)
     sums, squares = [], RIDGE * n * torch.eye(len(places), dtype=torch.float64)

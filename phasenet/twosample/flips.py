@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phasenet.options import checked
 from phasenet.twosample.dealing import MIN_UNITS, Groups, deal
-from phasenet.twosample.resampling import TestResult, draw_signs, pvalues, result
+from phasenet.twosample.resampling import Resamples, TestResult, draw_signs, pvalues, result
 from phasenet.twosample.samples import Rng, Sample, Samples, check_samples
 from phasenet.twosample.spectra import Spectra, cell_spectra
 
@@ -78,6 +79,7 @@ class Study:
 
     @classmethod
     def of(cls, samples: Samples, group: Groups | None, block: int | None, n_resamples: int, rng: Rng) -> "Study":
+        checked("n_resamples", n_resamples, Resamples)
         generator = np.random.default_rng(rng)
         dealt = deal(samples, group, block, generator)
         return cls(cell_spectra(samples, dealt, generator), draw_signs(dealt.count, n_resamples, generator))

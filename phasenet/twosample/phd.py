@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phasenet.bags import Bags
-from phasenet.characteristic import ecf
-from phasenet.layers import phase
-from phasenet.options import Count, checked
-from phasenet.scaling import Scaler
+from phasenet.nn.encoder import Encoder
+from phasenet.nn.layers import phase
+from phasenet.ops.bags import Bags
+from phasenet.ops.characteristic import ecf
+from phasenet.options import checked
 from phasenet.twosample.distances import kernel_units, unit_frequencies
-from phasenet.twosample.resampling import TestResult, result
+from phasenet.twosample.resampling import Resamples, TestResult, result
 from phasenet.twosample.samples import Rng, Sample, check_samples, take_rows
 
 __all__ = ["phd_test"]
@@ -22,7 +22,7 @@ FEWEST_CELLS = 256  # that the smaller sample is cut into
 BLOCK_CELLS = 2048
 
 
-def _cell_sums(rows: Tensor, size: int, units: Scaler, frequencies: Tensor) -> Tensor:
+def _cell_sums(rows: Tensor, size: int, units: Encoder, frequencies: Tensor) -> Tensor:
     """Return Σ exp(iω·x) over each run of ``size`` rows, shape ``(cells, 2m)``."""
     cells = Bags(rows, torch.arange(0, len(rows) + 1, size, device=rows.device))
     return ecf(units(cells), frequencies).flatten(1) * size
@@ -56,6 +56,7 @@ def phd_test(
     Use :func:`phase_test` unless it is this very test that you want. ``bandwidth`` and ``num_frequencies`` are those
     of :func:`pairwise_distances`, and the other arguments those of :func:`phase_test`.
     """
+    checked("n_resamples", n_resamples, Resamples)
     samples, generator = check_samples(x, y, 2, device), np.random.default_rng(rng)
     share = min(1, 8192 / (len(samples.x) + len(samples.y)))  # of each sample, so that a permutation changes nothing
     pooled = [
@@ -68,7 +69,7 @@ def phd_test(
     lengths = len(samples.x), len(samples.y)
     size = max(1, min(-(-sum(lengths) // MOST_CELLS), min(lengths) // FEWEST_CELLS))
     step, cells_left = max(1, min(BLOCK_CELLS, samples.block_rows // size)), lengths[0] // size + lengths[1] // size
-    places = np.full(checked("n_resamples", n_resamples, Count), lengths[0] // size)
+    places = np.full(n_resamples, lengths[0] // size)
     # Row 0 of `first` sums exp(iω·x) over x itself, and each other row over a permutation's first part.
     first = units.centre.new_zeros(1 + n_resamples, 2 * len(frequencies))
     total = torch.zeros_like(first[0])

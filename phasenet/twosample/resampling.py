@@ -1,14 +1,17 @@
 """p-values from sign flips and permutations."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from phasenet.options import Count, checked
+from phasenet.options import up_to
 
-__all__ = ["TestResult", "draw_signs", "pvalues", "result"]
+__all__ = ["Resamples", "TestResult", "draw_signs", "pvalues", "result"]
+
+Resamples = Annotated[int, *up_to(100_000)]  # each takes some kilobytes
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class TestResult:
 
 def draw_signs(count: int, n_resamples: int, rng: np.random.Generator) -> Tensor:
     """Return a row of ones, which stands for the data as it is, and then ``n_resamples`` rows of random signs."""
-    shape = 1 + checked("n_resamples", n_resamples, Count), count
+    shape = 1 + n_resamples, count
     bits = np.unpackbits(rng.integers(256, size=(shape[0], -(-count // 8)), dtype=np.uint8), 1, count)
     bits[0] = 1
     return torch.from_numpy(bits).double().mul_(2).sub_(1)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from phasenet.errors import InputError
-from phasenet.schema import column_names, find_column
-from phasenet.tensors import BLOCK_VALUES, Floats, Integers, all_finite, as_floats
+from phasenet.ops.tensors import BLOCK_VALUES, Floats, Integers, all_finite, as_floats
+from phasenet.schema import arrange, column_names
 
 __all__ = ["Rng", "Sample", "Samples", "check_samples", "take_rows"]
 
@@ -65,6 +65,6 @@ def check_samples(x: Any, y: Any, min_rows: int, device: str | torch.device | No
     if first.shape[1] != second.shape[1]:
         raise InputError(f"mismatched columns: x has {first.shape[1]} and y has {second.shape[1]}")
     if names and other and names != other:
-        second = second[:, [find_column(name, other, "y") for name in names]]
+        second = arrange(second, other, names, "y")
     names = names or other or [str(position) for position in range(first.shape[1])]
     return Samples(first, second, names, torch.device(device or (second.device if first.is_cpu else first.device)))

@@ -15,24 +15,26 @@ from timing import print_header, print_row
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from benchmarks.kernels import dense, packed
+from benchmarks.kernels import dense, keops, packed
 from phasenet.datasets import Split
 from phasenet.models import model_settings
 from phasenet.training.fit import fit
-from phasenet.training.options import TrainerOptions
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 
 FREQUENCIES, BATCH = 256, model_settings("phase_net").batch_size
 
 
 class Ordinary(LightningModule):
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, cf: Callable[..., Tensor]) -> None:
         super().__init__()
+        self.cf = cf
         self.w = nn.Parameter(torch.randn(FREQUENCIES, features) / (1.5 * features**0.5))
         self.head = nn.Sequential(nn.BatchNorm1d(2 * FREQUENCIES, affine=False), nn.Linear(2 * FREQUENCIES, 1))
 
     def loss(self, batch: list[Tensor], name: str) -> Tensor:
         *inputs, y = batch
-        cf = (dense if len(inputs) == 1 else packed)(*inputs, self.w)
+        cf = self.cf(*inputs, self.w)
         phases = cf * torch.rsqrt(cf.square().sum(-1, keepdim=True) + 1e-12)
         loss = nn.functional.mse_loss(self.head(phases.flatten(1) / FREQUENCIES**0.5), y)
         self.log(name, loss, batch_size=len(y))
@@ -54,7 +56,7 @@ def pack(items: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
     return [torch.cat(bags), torch.repeat_interleave(sizes), sizes, torch.stack(y)]
 
 
-def ordinary(split: Split, device: str, epochs: int) -> None:
+def ordinary(split: Split, device: str, cf: Callable[..., Tensor], epochs: int) -> None:
     spread, mean = torch.std_mean(split.train.sample_points(), 0)
     loaders = []
     for part in (split.train, split.validation):
@@ -65,13 +67,13 @@ def ordinary(split: Split, device: str, epochs: int) -> None:
         )
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
     Trainer(accelerator=device, devices=1, max_epochs=epochs, num_sanity_val_steps=0, **quiet).fit(
-        Ordinary(len(mean)), *loaders
+        Ordinary(len(mean), cf), *loaders
     )
 
 
 def ours(split: Split, device: str, epochs: int) -> None:
     options = TrainerOptions.of(accelerator=device, max_epochs=epochs, patience=epochs, enable_progress_bar=False)
-    fit(model_settings("phase_net", num_frequencies=FREQUENCIES), split, options, 0)
+    fit(model_settings("phase_net", num_frequencies=FREQUENCIES), Job(split, options, 0))
 
 
 def epoch_seconds(train: Callable[[int], None], epochs: int) -> float:
@@ -84,14 +86,22 @@ def epoch_seconds(train: Callable[[int], None], epochs: int) -> float:
     return (times[1] - times[0]) / epochs
 
 
-def main(arguments: argparse.Namespace) -> None:
+def measure(split: Split, device: str, peers: list[str], epochs: int = 8) -> dict[str, float]:
+    """Return the seconds for our epoch, and for the ordinary one with each peer's characteristic function."""
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")
+    eager = packed if np.ptp(split.train.sizes) else dense
+    functions = {"eager": eager, "compile": torch.compile(eager, dynamic=True), "KeOps": keops}
+    runners = {"ours": (partial(ours, split, device), 4 * epochs)}
+    runners |= {name: (partial(ordinary, split, device, functions[name]), epochs) for name in peers}
+    for runner, _ in runners.values():
+        runner(1)
+    times = np.median([[epoch_seconds(*item) for item in runners.values()] for _ in range(3)], 0)
+    return dict(zip(runners, times.tolist(), strict=True))
+
+
+def main(arguments: argparse.Namespace) -> None:
     print_header(f"epoch of phase_net, {FREQUENCIES} frequencies, batches of {BATCH}", "ms", "stock Lightning", "ratio")
     for name in SIMULATED:
-        split = simulated_split(arguments.data, name)
-        runners = {partial(ours, split, arguments.device): 30, partial(ordinary, split, arguments.device): 8}
-        for runner in runners:
-            runner(1)
-        own, theirs = np.median([[epoch_seconds(*item) for item in runners.items()] for _ in range(3)], 0)
+        own, theirs = measure(simulated_split(arguments.data, name), arguments.device, ["eager"]).values()
         print_row([name, own * 1e3, theirs * 1e3, theirs / own])

@@ -19,7 +19,9 @@ from benchmarks.kernels import dense
 from benchmarks.usual import grouped
 from phasenet import PhaseLayer
 from phasenet.estimators import BagRegressor, PhaseFeatures
-from phasenet.tables import Columns, ReadOptions, read_table
+from phasenet.schema import Schema
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.reader import read
 from phasenet.twosample import compare, pairwise_distances, phase_test, phd_test, sme_test
 
 Runners = dict[str, Callable[[], object]]  # ours first, and then its peers
@@ -73,19 +75,19 @@ def _frame(rows: int) -> pd.DataFrame:
     return pd.DataFrame(_points(rows).round(6)).add_prefix("x").assign(bag=number, y=number / 8)
 
 
-def _polars(read: Callable, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    frame = read(path)
+def _polars(load: Callable, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    frame = load(path)
     if not frame["bag"].is_sorted():
         frame = frame.sort("bag", maintain_order=True)
     sizes = frame["bag"].rle().struct.field("len").to_numpy()
     return frame.drop("bag", "y").to_numpy(order="c"), frame["y"].to_numpy()[sizes.cumsum() - 1]
 
 
-def read(kind: str, shuffled: bool, rows: int, folder: Path) -> Runners:
+def read_file(kind: str, shuffled: bool, rows: int, folder: Path) -> Runners:
     frame, path = _frame(rows).sample(frac=1, random_state=0) if shuffled else _frame(rows), folder / f"bags.{kind}"
     getattr(frame, f"to_{kind}")(path, index=False)
     runners = {
-        "": partial(read_table, path, Columns("bag", None, ["y"]), ReadOptions.of()),
+        "": partial(read, path, Schema(None, ["y"], "bag"), Dialect.of()),
         "pandas": lambda: grouped(getattr(pd, f"read_{kind}")(path)),
     }
     if importlib.util.find_spec("polars"):
@@ -98,7 +100,7 @@ def read_folder(rows: int, folder: Path) -> Runners:
     for path in paths:
         _frame(1000).drop(columns=["bag", "y"]).to_csv(path, index=False)
     return {
-        "": partial(read_table, folder, Columns(None, None), ReadOptions.of()),
+        "": partial(read, folder, Schema(None, bag=None), Dialect.of()),
         "pandas": lambda: [pd.read_csv(path).to_numpy() for path in paths],
     }
 
@@ -127,9 +129,9 @@ TASKS = {
     "`PhaseFeatures.transform`": transform,
     "`BagRegressor.predict`": predict,
     "`pairwise_distances`": distances,
-    "read CSV": partial(read, "csv", False),
-    "read Parquet": partial(read, "parquet", False),
-    "read Parquet, rows shuffled": partial(read, "parquet", True),
+    "read CSV": partial(read_file, "csv", False),
+    "read Parquet": partial(read_file, "parquet", False),
+    "read Parquet, rows shuffled": partial(read_file, "parquet", True),
     "read a CSV for each bag": read_folder,
     **{f"`{test.__name__}`": partial(two_samples, test) for test in (phase_test, compare, sme_test, phd_test)},
 }

@@ -42,7 +42,7 @@ def packed(x: Tensor, index: Tensor, sizes: Tensor, w: Tensor) -> Tensor:
     return torch.stack(sums, -1) / sizes[:, None, None]
 
 
-def peers(bags: Bags, m: int, ragged: bool) -> dict[str, list[Callable[[Tensor], Tensor]]]:
+def peers(bags: Bags, m: int, ragged: bool, compiled: bool) -> dict[str, list[Callable[[Tensor], Tensor]]]:
     """Return each peer as the functions of ω that compute its blocks of bags. Indexing and padding are not timed."""
 
     def eager(part: Bags, wrap: Callable = lambda function: function) -> Callable[[Tensor], Tensor]:
@@ -50,13 +50,15 @@ def peers(bags: Bags, m: int, ragged: bool) -> dict[str, list[Callable[[Tensor],
             return partial(wrap(packed), part.points, torch.repeat_interleave(part.sizes), part.sizes)
         return partial(wrap(dense), part.points.view(len(part), -1, part.num_features))
 
-    torch.compiler.reset()
-    found = {"eager": [eager(bags)], "compile": [eager(bags, torch.compile)]}
+    found = {"eager": [eager(bags)]}
+    if compiled:
+        torch.compiler.reset()
+        found["compile"] = [eager(bags, torch.compile)]
     if bags.points.is_cpu:
         for pairs in (2**18, 2**20):
             step = max(1, pairs * len(bags) // (len(bags.points) * m))
             found[f"blocked {pairs}"] = [eager(part) for part in bags.blocks(step)]
-    if ragged:
+    if ragged and compiled:
         x = torch.nn.utils.rnn.pad_sequence(list(bags), batch_first=True)
         sizes = bags.sizes[:, None]
         weights = (torch.arange(x.shape[1], device=x.device) < sizes) / sizes
@@ -84,6 +86,30 @@ def keops(x: Tensor, w: Tensor) -> Tensor:
     return angles.cos().concat(angles.sin()).sum(1) / x.shape[1]
 
 
+def has_keops(device: str) -> bool:
+    return device == "cuda" and importlib.util.find_spec("pykeops") is not None
+
+
+def measure(shape: tuple[int, ...], ragged: bool, device: str, compiled: bool = True) -> list[dict[str, float]]:
+    """Return each contestant's seconds for the forward pass, and for both passes, having checked our values."""
+    (count, n, d, m), rng = shape, np.random.default_rng(0)
+    sizes = np.full(count, n)
+    if ragged:  # from one point to twice the mean, with the same total
+        spread = rng.integers(0, n, count // 2)
+        sizes = rng.permutation(sizes + np.concatenate([spread, -spread]))
+    bags = Bags.from_sizes(torch.randn(count * n, d, device=device), sizes)
+    w = (torch.randn(m, d, device=device) / d**0.5).requires_grad_()
+    contestants, times = {"ecf": [partial(ecf, bags)], **peers(bags, m, ragged, compiled)}, []
+    if has_keops(device) and not ragged:
+        contestants["KeOps"] = [partial(keops, bags.points.view(count, n, d))]
+    for grad in (None, torch.randn(count, m, 2, device=device)):
+        expected = run(contestants["eager"], w, grad)
+        for name in {"ecf", "KeOps"} & set(contestants):
+            assert (run(contestants[name], w, grad) - expected).norm() < 1e-4 * expected.norm(), f"{name} is wrong"
+        times.append(race({name: partial(run, blocks, w, grad) for name, blocks in contestants.items()}))
+    return times
+
+
 def main(arguments: argparse.Namespace) -> None:
     device, extra = arguments.device, []
     if device == "cuda":
@@ -95,25 +121,11 @@ def main(arguments: argparse.Namespace) -> None:
         f"{step} {column}" for step in ("forward:", "with backward:") for column in ("ms", "best PyTorch", "ratio")
     ]
     print_header("bags × points, d, m", "sizes", *steps, *extra)
-    rng = np.random.default_rng(0)
     for count, n, d, m in SHAPES[device]:
         for ragged in (False, True):
-            sizes = np.full(count, n)
-            if ragged:  # from one point to twice the mean, with the same total
-                spread = rng.integers(0, n, count // 2)
-                sizes = rng.permutation(sizes + np.concatenate([spread, -spread]))
-            bags = Bags.from_sizes(torch.randn(count * n, d, device=device), sizes)
-            w = (torch.randn(m, d, device=device) / d**0.5).requires_grad_()
-            contestants = {"ecf": [partial(ecf, bags)], **peers(bags, m, ragged)}
-            if device == "cuda" and not ragged and importlib.util.find_spec("pykeops"):
-                contestants["KeOps"] = [partial(keops, bags.points.view(count, n, d))]
             row: list[object] = [f"{count} × {n}, {d}, {m}", "ragged" if ragged else "dense"]
             own = []
-            for grad in (None, torch.randn(count, m, 2, device=device)):
-                expected = run(contestants["eager"], w, grad)
-                for name in {"ecf", "KeOps"} & set(contestants):
-                    assert (run(contestants[name], w, grad) - expected).norm() < 1e-4 * expected.norm()
-                times = race({name: partial(run, blocks, w, grad) for name, blocks in contestants.items()})
+            for times in measure((count, n, d, m), ragged, device):
                 own.append(times.pop("ecf"))
                 other, best = times.pop("KeOps", None), min(times, key=times.__getitem__)
                 row += [own[-1] * 1e3, best.split()[0], times[best] / own[-1]]

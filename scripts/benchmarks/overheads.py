@@ -13,11 +13,15 @@ import torch
 from timing import print_header, print_row, race
 
 from phasenet.datasets import load_split
+from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.models import model_settings
-from phasenet.tables import Columns, ReadOptions, read_table, write_table
+from phasenet.schema import Schema
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.reader import read
+from phasenet.tables.writer import write_table
 from phasenet.training.fit import fit
-from phasenet.training.noise_sweep import NoiseOptions, noisy_outputs
-from phasenet.training.options import TrainerOptions
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 
 DATA = {"aerosol_sim": {"num_bags": 10_000, "bag_size": 200}, "dark_matter": {"num_clusters": 7000}}
 
@@ -37,15 +41,15 @@ def main(arguments: argparse.Namespace) -> None:
         data, bags = split.test.dataset, split.test.dataset.bags.to(arguments.device)
         shape = f"{len(bags.points) / 1e6:.1f}M points, d = {bags.num_features}"
         for kind in ("robust", "phase_net"):
-            model = fit(model_settings(kind), split, options, 0).model
-            core = model.core.characteristic
+            model = fit(model_settings(kind), Job(split, options, 0)).model
+            core = model.core.summarise
             compare(
-                f"predict, {kind}, {shape}", partial(model.predict, bags), partial(core, model.scaler(bags)), "`ecf`"
+                f"predict, {kind}, {shape}", partial(model.predict, bags), partial(core, model.encoder(bags)), "`ecf`"
             )
-            floor, calls = partial(core, model.scaler(split.test.gather())), len(noise.levels) * noise.repeats
+            floor, calls = partial(core, model.encoder(split.test.gather())), len(noise.levels) * noise.repeats
             compare(
                 f"noise sweep on a fifth of those, {kind}",
-                partial(noisy_outputs, model, split.test, noise, 0),
+                partial(noisy_prediction, model, split.test, noise, 0),
                 floor,
                 "`ecf`",
                 calls,
@@ -60,10 +64,10 @@ def main(arguments: argparse.Namespace) -> None:
                     ("y", data.targets[number, 0]),
                 ]
                 write_table(path, [(column, cells[rows]) for column, cells in columns])
-                read = partial(read_table, path, Columns("bag", None, ["y"]), ReadOptions.of())
+                reading = partial(read, path, Schema(None, ["y"], "bag"), Dialect.of())
                 compare(
                     f"read Parquet, {len(number[rows]) / 1e6:.1f}M points, d = {bags.num_features}",
-                    read,
+                    reading,
                     partial(pyarrow.parquet.read_table, path),
                     "PyArrow",
                 )

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from timing import race
 
-from phasenet.kernels.gpu import _cos, _sin
+from phasenet.ops.kernels.gpu import _cos, _sin
 
 
 @triton.jit

@@ -1,0 +1,1 @@
+"""How good a model is: scores, noise sweeps, and what it relies on."""

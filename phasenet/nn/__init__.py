@@ -1,0 +1,1 @@
+"""Layers, their frequencies, noise, and the encoder in front of them."""

@@ -1,0 +1,1 @@
+"""Bags, and the fused operations on them."""

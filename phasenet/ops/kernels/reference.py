@@ -1,0 +1,65 @@
+"""The empirical characteristic function in plain PyTorch, for any dtype and device.
+
+Rows are taken a block at a time, so memory is bounded. :func:`backward` is itself differentiable.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+__all__ = ["backward", "forward"]
+
+
+def _blocks(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
+    """Yield a block's rows, the bags that it touches, each bag's number of rows in it, and its angles."""
+    pairs = 2**18 if points.is_cpu else 2**24
+    step = max(1, pairs // len(frequencies))
+    bounds = offsets.cpu().numpy()
+    for start in range(0, len(points), step):
+        stop = min(start + step, len(points))
+        first, last = bounds.searchsorted(start, "right") - 1, bounds.searchsorted(stop, "left")
+        lengths = offsets[first : last + 1].clamp(start, stop).diff()
+        yield slice(start, stop), slice(first, last), lengths, points[start:stop] @ frequencies.T
+
+
+def _wide(tensor: Tensor) -> torch.dtype:
+    return torch.float32 if tensor.is_mps else torch.float64  # Apple's GPUs have no float64
+
+
+def _bag_sums(values: Tensor, lengths: Tensor) -> Tensor:
+    """Add up consecutive runs of rows in a fixed order, which ``index_add`` on a GPU would not do."""
+    values = values.to(_wide(values))
+    if len(lengths) == 1:
+        return values.sum(0, keepdim=True)
+    if values.is_cuda:
+        return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True)
+    return values.new_zeros(len(lengths), values.shape[1]).index_add_(0, torch.repeat_interleave(lengths), values)
+
+
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
+    """See :class:`phasenet.ops.kernels.Backend`."""
+    sums = points.new_zeros(len(offsets) - 1, len(frequencies), 2, dtype=_wide(points))
+    with torch.autocast(points.device.type, enabled=False):
+        for _, bags, lengths, angles in _blocks(points, offsets, frequencies):
+            sums[bags, :, 0] += _bag_sums(angles.cos(), lengths)
+            sums[bags, :, 1] += _bag_sums(angles.sin(), lengths)
+    return sums.div_(offsets.diff()[:, None, None]).to(points.dtype)
+
+
+def backward(
+    grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
+) -> tuple[Tensor, Tensor]:
+    """See :class:`phasenet.ops.kernels.Backend`."""
+    grad_points = torch.empty_like(points if for_points else points[:0])
+    grad_frequencies = torch.zeros_like(frequencies if for_frequencies else frequencies[:0], dtype=_wide(points))
+    grad = grad / offsets.diff()[:, None, None]
+    with torch.autocast(points.device.type, enabled=False):
+        for rows, bags, lengths, angles in _blocks(points, offsets, frequencies):
+            real, imaginary = grad[bags].repeat_interleave(lengths, dim=0, output_size=len(angles)).unbind(-1)
+            slopes = imaginary * angles.cos() - real * angles.sin()
+            if for_points:
+                grad_points[rows] = slopes @ frequencies
+            if for_frequencies:
+                grad_frequencies = grad_frequencies + slopes.T @ points[rows]
+    return grad_points, grad_frequencies.to(points.dtype)

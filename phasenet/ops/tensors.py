@@ -1,0 +1,72 @@
+"""Plain arrays: taking them in as tensors, and cutting them into blocks."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from phasenet.errors import InputError
+
+__all__ = ["BLOCK_VALUES", "Floats", "Integers", "all_finite", "as_floats", "offsets_of", "on_host", "runs"]
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+BLOCK_VALUES = 2**21  # rows × columns that are worked on at once: 16 MB as float64
+
+
+def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
+    """Return real numbers as a floating-point tensor, sharing memory where that is possible.
+
+    Integers become float64, which holds them exactly. ``what`` names the values in an error.
+    """
+    if not isinstance(values, Tensor):
+        if np.ma.is_masked(values):
+            raise InputError(f"{what} has masked entries: drop or fill them first")
+        try:
+            array = np.asarray(on_host(values))
+            if array.dtype.kind not in "biufO":
+                raise TypeError(f"its dtype is {array.dtype}")
+            # torch takes neither read-only memory, negative strides nor a foreign byte order.
+            single = array.dtype.kind == "f" and array.itemsize <= 4
+            values = torch.from_numpy(np.require(array, np.float32 if single else np.float64, ["C", "W"]))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{what} must be a rectangular array of real numbers: {error}") from None
+    if values.is_complex():
+        raise InputError(f"{what} must be real, but its dtype is {values.dtype}")
+    return values if values.is_floating_point() else values.double()
+
+
+def on_host(values: Any) -> Any:
+    """Return a tensor, or a list of them, from any device as NumPy's values. Anything else stays as it is."""
+    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
+        return [on_host(item) for item in values]
+    return values.numpy(force=True) if isinstance(values, Tensor) else values
+
+
+def all_finite(values: Tensor) -> bool:
+    """Return whether no value is NaN or infinite; true where values cannot be read, as while a graph is traced."""
+    if torch.compiler.is_compiling() or (values.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return True
+    # One pass and no temporary: a sum is finite only if its terms are. It can also overflow, hence the second look.
+    values = values.detach()
+    return math.isfinite(values.sum().item()) or bool(values.isfinite().all())
+
+
+def offsets_of(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return where each of some consecutive runs starts, and then where the last one ends."""
+    return np.concatenate([np.zeros(1, np.int64), sizes.cumsum()])
+
+
+def runs(sizes: NDArray[np.int64], max_count: int, max_total: int) -> Iterator[slice]:
+    """Cut items into consecutive runs within both limits. An item above ``max_total`` is a run of its own."""
+    bounds, first = offsets_of(sizes), 0
+    while first < len(sizes):
+        fitting = int(bounds.searchsorted(bounds[first] + max_total, "right")) - 1
+        last = max(first + 1, min(first + max_count, fitting))
+        yield slice(first, last)
+        first = last

@@ -1,0 +1,85 @@
+"""Threads for kernels that release the GIL.
+
+Numba's own ``prange`` does not survive a fork or two calling threads, and it changes torch's thread count. Torch's
+OpenMP threads are the best choice where they can be had: after each of its operations they spin for milliseconds, so
+they start at once, and any other thread has to fight them for a core. They do not survive a fork either, so a
+plain pool serves in a forked child, and for jobs too small for the whole team.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+__all__ = ["run_ranges", "run_tasks"]
+
+_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_forked = False
+
+TASK_VALUES = 2**16  # a pass over fewer is not worth waking a thread for
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="phasenet")  # threads start only as they are needed
+
+
+@cache
+def _openmp() -> Any:
+    """Return the entry point that ``#pragma omp parallel`` compiles to, from the runtime that torch is linked with."""
+    import torch
+
+    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    if parallel is not None:
+        parallel.argtypes, parallel.restype = [_Body, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
+    return parallel
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = True
+    _pool.cache_clear()  # a child inherits the pool but not its threads
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def run_tasks(task: Callable[[int], object], count: int) -> None:
+    """Call ``task(0)`` to ``task(count - 1)`` on at most ``torch.get_num_threads()`` threads, this one included."""
+    import torch
+
+    waiting, threads = iter(range(count)), torch.get_num_threads()
+    failures: list[BaseException] = []
+
+    def work(_: object = None) -> None:
+        try:
+            for number in waiting:
+                task(number)
+        except BaseException as error:  # Ctrl-C too: nothing may be raised through OpenMP, or while helpers still write
+            failures.append(error)
+
+    helpers = []
+    if 1 < threads <= count and not _forked and _openmp() is not None:
+        _openmp()(_Body(work), None, threads, 0)
+    else:
+        helpers = [_pool().submit(work) for _ in range(min(count, threads) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():  # one that never started has nothing left to do
+            helper.result()
+    if failures:
+        raise failures[0]
+
+
+def run_ranges(task: Callable[[int, int], object], count: int, values: int) -> None:
+    """Call ``task(low, high)`` on ranges that cover ``count`` items, which hold that many values in all."""
+    import torch
+
+    tasks = min(count, values // TASK_VALUES, 4 * torch.get_num_threads())
+    if tasks < 2:
+        task(0, count)
+    else:
+        run_tasks(lambda i: task(count * i // tasks, count * (i + 1) // tasks), tasks)

@@ -1,0 +1,136 @@
+"""Labelled bags, and selections of them."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from phasenet.errors import InputError
+from phasenet.ops.bags import Bags, sample_points
+from phasenet.ops.tensors import Floats, Integers
+from phasenet.schema import Schema, arrange
+
+__all__ = ["Dataset", "Subset"]
+
+LARGEST_BAG = 2**27  # points × features; training takes each bag whole
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Bags in raw units with their labels.
+
+    Attributes:
+        targets: Shape ``(B, T)``; for classification, positions in ``schema.classes``.
+        ids: Each bag's name, as its source writes it.
+        groups: A name or number for each bag. Bags that share one are never split up.
+        assigned: For each bag "train", "validation" or "test", where the source gives a split.
+        note: The data's credit, and what else whoever reads a result should know.
+        options: Those of ``load_dataset`` that give these bags again, if any do.
+    """
+
+    name: str
+    schema: Schema
+    bags: Bags
+    targets: Floats
+    ids: list[str]
+    groups: NDArray[Any] | None = None
+    assigned: NDArray[np.str_] | None = None
+    simulated: bool = False
+    note: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (
+            self.schema.targets
+            and (sizes := np.diff(self.bags.host_offsets)).max() * self.bags.num_features > LARGEST_BAG
+        ):
+            raise InputError(
+                f"bag number {sizes.argmax()} has {sizes.max()} points, "
+                f"beyond the limit of {LARGEST_BAG} values in one bag: sample it"
+            )
+
+    @property
+    def title(self) -> str:
+        """The name to show, which says so if the data is simulated."""
+        return f"{self.name} (simulated)" if self.simulated else self.name
+
+    def fingerprint(self, points: bool = False) -> str:
+        """Return a hash of the bags' names and labels and, if asked, of their sizes and a sample of their points."""
+        parts = [
+            self.targets,
+            *([self.bags.host_offsets, self.everything().sample_points().float().numpy(force=True)] if points else []),
+        ]
+        return hashlib.sha256("\0".join(self.ids).encode() + b"".join(part.tobytes() for part in parts)).hexdigest()
+
+    def matching(self, schema: Schema) -> "Dataset":
+        """Return the data set with a model's features, found by name, and any targets and classes that it has."""
+        own, targets, where = self.schema, self.targets, f"the data set {self.name}"
+        bags = self.bags.with_points(arrange(self.bags.points, own.names, schema.names, where))
+        if not schema.targets:
+            return replace(self, schema=replace(schema, bag=own.bag), bags=bags, targets=targets[:, :0])
+        if len(schema.targets) != len(own.targets):
+            raise InputError(f"the model predicts {schema.targets}, but the data set's targets are {own.targets}")
+        if set(schema.targets) == set(own.targets):
+            targets = arrange(targets, own.targets, schema.targets, where)
+        if schema.classes or own.classes:
+            if unknown := set(own.classes or ["(numbers)"]) - set(schema.classes):
+                raise InputError(
+                    f"the data set has labels that the model was not trained on: {', '.join(sorted(unknown)[:10])}"
+                )
+            targets = np.array([float(schema.classes.index(name)) for name in own.classes])[targets.astype(int)]
+        schema = replace(schema, bag=own.bag, group=own.group, split=own.split)
+        return replace(self, schema=schema, bags=bags, targets=targets)
+
+    def everything(self) -> "Subset":
+        """Select all the bags."""
+        return Subset(self, np.arange(len(self.bags)))
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some of a data set's bags. Points are copied only a block at a time, so the whole may exceed memory."""
+
+    dataset: Dataset
+    index: Integers
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, key: slice | Integers | NDArray[np.bool_]) -> "Subset":
+        return Subset(self.dataset, self.index[key])
+
+    def __add__(self, other: "Subset") -> "Subset":
+        return Subset(self.dataset, np.concatenate([self.index, other.index]))
+
+    @cached_property
+    def targets(self) -> Floats:
+        return self.dataset.targets[self.index]
+
+    @cached_property
+    def sizes(self) -> Integers:
+        return np.diff(self.dataset.bags.host_offsets)[self.index]
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.dataset.ids[i] for i in self.index]
+
+    def gather(self) -> Bags:
+        """Copy all the selected bags."""
+        return self.dataset.bags[self.index]
+
+    def blocks(self) -> Iterator[Bags]:
+        """Copy the selected bags a few at a time."""
+        return self.dataset.bags.blocks(index=self.index)
+
+    def sample_bags(self, count: int = 1024) -> Bags:
+        """Return up to ``count`` of the bags, and no more than fit in a block; always the same ones."""
+        return next(self.dataset.bags.blocks(count, np.random.default_rng(0).permutation(self.index)))
+
+    def sample_points(self) -> Tensor:
+        """See :func:`phasenet.ops.bags.sample_points`."""
+        return sample_points(self.dataset.bags, self.index)

@@ -1,0 +1,42 @@
+"""Parquet files and data frames, whose columns are Arrow's already."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from phasenet.errors import InputError
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.sheet import Batch, Sheet, batch_rows
+
+__all__ = ["open_frame", "open_parquet"]
+
+
+def _sheet(title: str, names: list[str], read: Callable[[int, list[str]], Iterator[pa.RecordBatch]]) -> Sheet:
+    def batches(chosen: list[int]) -> Iterator[Batch]:
+        done, columns = 0, [names[position] for position in chosen]
+        for batch in read(batch_rows(len(chosen)), list(dict.fromkeys(columns))):
+            yield Batch([batch.column(name) for name in columns], range(done + 1, done + 1 + len(batch)))
+            done += len(batch)
+
+    return Sheet(title, names, batches)
+
+
+def open_parquet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+    """Open a Parquet file, which is streamed."""
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)  # or it holds whole row groups
+    return _sheet(str(path), file.schema_arrow.names, lambda rows, columns: file.iter_batches(rows, columns=columns))
+
+
+def open_frame(frame: Any) -> Sheet:
+    """Open a pandas or Polars data frame, or anything else that Arrow can take as a table."""
+    try:
+        table = pa.table(frame)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"expected a path or a data frame whose columns each have one type: {error}") from None
+    return _sheet(
+        "the data frame", table.column_names, lambda rows, columns: iter(table.select(columns).to_batches(rows))
+    )

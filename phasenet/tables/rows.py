@@ -1,0 +1,176 @@
+"""Gathering a long table's rows, one for each point, into bags."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from phasenet.errors import InputError
+from phasenet.ops.tensors import Floats, Integers
+from phasenet.schema import Schema, find_column
+from phasenet.tables.cache import Table, cached
+from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, Place, changes, missing_cells, take
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
+from phasenet.tables.impostors import refuse_row_numbers, refuse_totals
+from phasenet.tables.packing import Packer
+from phasenet.tables.sheet import Batch, Sheet, has_columns
+
+__all__ = ["gather"]
+
+MOST_BAGS = 20_000_000  # each has its name and labels in memory
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+log = logging.getLogger(__name__)
+
+
+def gather(source: Any, schema: Schema, dialect: Dialect, ignored: Sequence[str] = ()) -> Table:
+    """Read a file, a folder, a pattern or a data frame. ``ignored`` columns are not features, if it has them.
+
+    Points that are too many for memory are converted once, and then mapped from the user's cache.
+    """
+    wanted = [*filter(None, [schema.bag]), *schema.names, *schema.tags, *schema.per_bag]
+    if isinstance(source, str | Path):
+        files = find_files(source)
+
+        def read(packer: Packer) -> Table:
+            reading = _Reading(schema, dialect, ignored, packer)
+            for path, name in zip(files, [""] * len(files) if schema.bag else bag_names(files), strict=True):
+                reading.add_sheet(open_sheet(path, wanted, dialect), name)
+            return reading.finish(str(source))
+
+        table = cached(files, (replace(schema, absolute=[], classes=[]), dialect, ignored), read)
+    else:
+        reading, sheet = _Reading(schema, dialect, ignored, Packer()), open_frame(source)
+        reading.add_sheet(sheet, "frame")
+        table = reading.finish(sheet.title)
+    if table.dropped:
+        log.warning("%s: dropped %d rows with a missing value", table.title, table.dropped)
+    return table
+
+
+class _Reading:
+    """What has been read so far."""
+
+    def __init__(self, schema: Schema, dialect: Dialect, ignored: Sequence[str], packer: Packer) -> None:
+        self.schema, self.dialect, self.ignored, self.packer = schema, dialect, ignored, packer
+        self.features, self.bag_column = schema.features, schema.key
+        self.ids, self.numbers, self.tags = Names(), Numbers(dialect), [Names() for _ in schema.tags]
+        target = Classes(dialect) if schema.task == "classification" else self.numbers
+        self.facts = {name: target if name in schema.targets else Names() for name in schema.per_bag}
+        self.per_bag = np.empty((len(self.facts), 0))  # NaN until a bag's first row
+        self.dropped = 0
+
+    def add_sheet(self, sheet: Sheet, name: str) -> None:
+        """Read a file. If no column says which bag a row is in, they are all in the one with this name."""
+        find = partial(find_column, names=sheet.names, where=sheet.title)
+        bag = [] if self.schema.bag is None else [find(self.schema.bag)]
+        others = [find(wanted) for wanted in (*self.schema.tags, *self.facts)]
+        if self.features is None:  # a column without a name is a frame's index, or what a trailing separator leaves
+            unused = [own for i, own in enumerate(sheet.names) if i not in bag + others and not _UNNAMED.fullmatch(own)]
+            self.features = [own for own in unused if not has_columns(self.ignored, [own])]
+            if not self.features:
+                raise InputError(f"{sheet.title} has no columns left to use as features")
+        features = [find(wanted) for wanted in self.features]
+        chosen = bag + features + others
+        for position in features:
+            if chosen.count(position) > 1:
+                raise InputError(
+                    f"{sheet.title}: the feature {sheet.names[position]!r} is asked for twice or has another use"
+                )
+        self.numbers.grouping = sheet.grouping
+        self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
+        names, rows = [self.bag_column, *(sheet.names[position] for position in features + others)], 0
+        for batch in sheet.batches(chosen):
+            if not bag:
+                same = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int8), [name])
+                batch = Batch([same, *batch.columns], batch.rows)
+            if len(batch.rows):
+                self._add_batch(batch, sheet.title, names, self.features)
+            rows += len(batch.rows)
+        if not rows:
+            raise InputError(f"{sheet.title} has no data rows")
+
+    def _add_batch(self, batch: Batch, title: str, names: list[str], features: list[str]) -> None:
+        def describe(column: int, at: int) -> str:
+            bag = f" (bag {str(batch.columns[0][at].as_py())[:40]!r})" if column and self.schema.bag else ""
+            return f"{title}, row {batch.rows[at]}{bag}, column {names[column]!r}"
+
+        def place(column: int) -> Place:
+            return Place(asked[column], partial(describe, column))
+
+        def place_of_run(column: int) -> Place:
+            return Place(asked[column], lambda run: describe(column, int(starts[run])))
+
+        asked = [self.schema.key, *features, *self.schema.tags, *self.facts]
+        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * len(features), *self.tags]
+        of_points = range(1, len(readers))
+        readers += self.facts.values()
+        of_bags, rows = [0, *range(of_points.stop, len(readers))], len(batch.rows)
+        # A bag's rows usually follow each other, so its name and labels are read once for each run of rows.
+        starts = changes([batch.columns[column] for column in of_bags])
+        lengths = np.diff(starts, append=rows)
+        facts = np.stack([readers[c].read(take(batch.columns[c], starts), place_of_run(c)) for c in of_bags])
+        points = [readers[column].read(batch.columns[column], place(column)) for column in of_points]
+
+        if not (self.packer.stage(points, rows) and np.abs(facts).max() < LARGEST):
+            drop = np.zeros(rows, bool)
+            for column, values in zip(of_bags, facts, strict=True):
+                drop |= missing_cells(values, place_of_run(column), self.dialect).repeat(lengths)
+            for column, values in zip(of_points, points, strict=True):
+                drop |= missing_cells(values, place(column), self.dialect)
+            self.dropped += int(drop.sum())
+            if drop.all():
+                return
+            self.packer.stage([values[~drop] for values in points], int((~drop).sum()))
+            lengths = np.add.reduceat(~drop, starts)
+            starts, facts, lengths = starts[lengths > 0], facts[:, lengths > 0], lengths[lengths > 0]
+
+        bags = facts[0].astype(np.int64)
+        if len(self.ids.codes) > MOST_BAGS:
+            raise InputError(
+                f"{title} has more than the limit of {MOST_BAGS} bags: is {names[0]!r} the right bag column?"
+            )
+        if (short := len(self.ids.codes) - self.per_bag.shape[1]) > 0:
+            self.per_bag = np.pad(self.per_bag, ((0, 0), (0, short + self.per_bag.shape[1])), constant_values=np.nan)
+        for column, known, values in zip(of_bags[1:], self.per_bag, facts[1:], strict=True):
+            if (run := _first_conflict(known, bags, values)) is not None:
+                reader, earlier = readers[column], known[bags[run]]
+                raise InputError(
+                    f"{place_of_run(column)(run)} is {batch.columns[column][starts[run]]}, but the bag's earlier rows "
+                    f"have {list(reader.codes)[int(earlier)] if isinstance(reader, Names) else earlier}: "
+                    "a bag has one value of this column, so mend the cell or give the bags different names"
+                )
+        self.packer.keep(bags, lengths)
+
+    def finish(self, title: str) -> Table:
+        self.numbers.finish()
+        present, names, features = np.flatnonzero(self.packer.sizes), list(self.ids.codes), self.features or []
+        if not len(present):
+            raise InputError(f"{title} has no data rows without a missing value")
+        if len(present) < len(names):
+            log.warning("%s: %d bags have no rows left", title, len(names) - len(present))
+        ids, bags = [names[code] for code in present], self.packer.finish()
+        if features:
+            refuse_totals(bags, ids, len(features), title)
+        if self.schema.features is None:
+            refuse_row_numbers(bags, features, title, self.dialect.option("features"))
+        facts = {
+            name: np.array(list(reader.codes))[values.astype(int)] if isinstance(reader, Names) else values
+            for (name, reader), values in zip(self.facts.items(), self.per_bag[:, present], strict=True)
+        }
+        return Table(title, bags, ids, facts, self.bag_column, features, self.dropped)
+
+
+def _first_conflict(known: Floats, bags: Integers, values: Floats) -> int | None:
+    """Record each bag's first value in ``known``, and return the position of the first value that differs from it."""
+    new = np.flatnonzero(np.isnan(known[bags]))[::-1]
+    known[bags[new]] = values[new]
+    differs = known[bags] != values
+    return int(differs.argmax()) if differs.any() else None
