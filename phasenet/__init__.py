@@ -8,19 +8,21 @@ from phasenet.system import threads  # noqa: F401 (it has to see every fork, als
 
 if TYPE_CHECKING:
     from phasenet.models import load
-    from phasenet.nn.layers import FourierLayer, PhaseLayer
+    from phasenet.nn.layers import CumulantLayer, FourierLayer, PhaseLayer
     from phasenet.ops.bags import Bags
-    from phasenet.ops.characteristic import ecf
+    from phasenet.ops.means import ecf, ecgf
 
-__all__ = ["Bags", "FourierLayer", "PhaseLayer", "ecf", "load"]
+__all__ = ["Bags", "CumulantLayer", "FourierLayer", "PhaseLayer", "ecf", "ecgf", "load"]
 __version__ = "0.1.0"
 
 # Python runs this file before a command's first line, so importing torch has to wait until the command asks for it.
 _HOMES = {
     "Bags": "ops.bags",
+    "CumulantLayer": "nn.layers",
     "FourierLayer": "nn.layers",
     "PhaseLayer": "nn.layers",
-    "ecf": "ops.characteristic",
+    "ecf": "ops.means",
+    "ecgf": "ops.means",
     "load": "models",
 }
 

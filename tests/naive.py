@@ -1,4 +1,6 @@
-"""The characteristic function as one would write it down, and a check of a back end against that."""
+"""Both operations as one would write them down, and a check of a back end against that."""
+
+import math
 
 import torch
 
@@ -21,19 +23,36 @@ def naive_ecf(bags, frequencies):
     return torch.stack([torch.view_as_real(torch.exp(1j * (bag @ frequencies.T)).mean(0)) for bag in bags])
 
 
+def naive_ecgf(bags, directions):
+    return torch.stack([(bag @ directions.T).logsumexp(0) - math.log(len(bag)) for bag in bags])
+
+
+def naive_tilted(bags, directions):
+    peaks = torch.stack([(bag @ directions.T).amax(0) for bag in bags]).detach()
+    return torch.stack([peaks, (naive_ecgf(bags, directions) - peaks).exp()], -1)
+
+
 def random_bags(sizes, d, **options):
     return Bags.from_sizes(torch.randn(sum(sizes), d, **options), sizes)
 
 
 def check_backend(backend, sizes, d, m, device="cpu", dtype=torch.float32):
+    for tilted in (False, True):
+        _check(backend, sizes, d, m, device, dtype, tilted)
+
+
+def _check(backend, sizes, d, m, device, dtype, tilted):
     bags = random_bags(sizes, d, dtype=dtype)
     w, grad = torch.randn(m, d, dtype=dtype) * 3 / d**0.5, torch.randn(len(sizes), m, 2, dtype=dtype)
     leaves = bags.points.double().requires_grad_(), w.double().requires_grad_()
-    value = naive_ecf(bags.with_points(leaves[0]), leaves[1])
+    value = (naive_tilted if tilted else naive_ecf)(bags.with_points(leaves[0]), leaves[1])
     expected = value, *torch.autograd.grad(value, leaves, grad.double())
 
     inputs = [tensor.detach().to(device) for tensor in (bags.points, bags.offsets, w)]
-    found = backend.forward(*inputs), *backend.backward(grad.to(device), *inputs, True, True)
+    pairs, grad = backend.forward(*inputs, tilted), grad.to(device)
+    if tilted:
+        grad[..., 0] = pairs[..., 0]
+    found = pairs, *backend.backward(grad, *inputs, True, True, tilted)
     tolerance = 1e-5 if dtype == torch.float32 else 1e-12
     for ours, theirs in zip(found, expected, strict=True):
         assert ours.dtype == dtype and ours.is_contiguous()
@@ -41,5 +60,5 @@ def check_backend(backend, sizes, d, m, device="cpu", dtype=torch.float32):
             ours.cpu().double(), theirs, rtol=0, atol=tolerance * max(1, theirs.abs().max().item())
         )
     for wanted in (0, 1):
-        alone = backend.backward(grad.to(device), *inputs, wanted == 0, wanted == 1)
+        alone = backend.backward(grad, *inputs, wanted == 0, wanted == 1, tilted)
         assert torch.equal(alone[wanted], found[1 + wanted]) and alone[1 - wanted].shape == (0, d)

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from naive import AWKWARD, check_backend, naive_ecf, random_bags
+from naive import AWKWARD, check_backend, naive_ecf, naive_ecgf, random_bags
 
-from phasenet import Bags, PhaseLayer, ecf
+from phasenet import Bags, CumulantLayer, PhaseLayer, ecf, ecgf
 from phasenet.ops import kernels
 from phasenet.ops.kernels import reference
 from phasenet.ops.kernels.chunks import chunk_length
@@ -55,11 +55,12 @@ def test_random_sizes_about_the_chunk_length(device):
         check_backend(kernels.select(torch.device(device), torch.float32, 2), sizes, 2, 90, device)
 
 
-def test_first_and_second_derivatives_match_finite_differences():
+@pytest.mark.parametrize("operation", [ecf, ecgf])
+def test_first_and_second_derivatives_match_finite_differences(operation):
     bags = random_bags([3, 1, 4], 2, dtype=torch.float64)
     inputs = bags.points.requires_grad_(), torch.randn(3, 2, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda x, w: ecf(bags.with_points(x), w), inputs)
-    assert torch.autograd.gradgradcheck(lambda x, w: ecf(bags.with_points(x), w), inputs)
+    assert torch.autograd.gradcheck(lambda x, w: operation(bags.with_points(x), w), inputs)
+    assert torch.autograd.gradgradcheck(lambda x, w: operation(bags.with_points(x), w), inputs)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,32 @@ def test_closed_forms(device, distribution, closed_form):
     w = torch.linspace(-4, 4, 17)
     found = ecf(distribution.sample((1, 400_000, 1)).to(device), w[:, None].to(device))
     torch.testing.assert_close(torch.view_as_complex(found[0].cpu()), closed_form(w), rtol=0, atol=6e-3)
+
+
+def test_cumulants_of_a_gaussian(device):
+    t = torch.linspace(-1, 1, 9)
+    found = ecgf((1 + 1.5 * torch.randn(1, 1_000_000, 1)).to(device), t[:, None].to(device))
+    torch.testing.assert_close(found[0].cpu(), t + (1.5 * t) ** 2 / 2, rtol=0, atol=1e-2)
+
+
+@pytest.mark.parametrize("size", [1e2, 1e8, 1e30])
+def test_cumulants_never_overflow(device, size):
+    bags, t = random_bags([3000, 1, 70], 3, device=device), torch.randn(40, 3, device=device, requires_grad=True)
+    bags = bags.with_points(size * bags.points)
+    found, expected = ecgf(bags, t), naive_ecgf(bags.to(torch.float64), t.double())
+    torch.testing.assert_close(found.double(), expected, rtol=0, atol=1e-5 * size)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(own.sum(), t) for own in (found, expected)), rtol=0, atol=1e-2 * size
+    )
+
+
+def test_the_cumulant_layer_lies_between_the_mean_and_the_peak_and_compiles(device):
+    x = torch.randn(5, 200, 3, device=device)
+    for length, summary in (0.01, torch.mean), (1000, torch.amax):
+        layer = CumulantLayer(3, 7, length).to(device)
+        torch.testing.assert_close(layer(x), summary(x @ layer.directions.T / length, 1), rtol=0, atol=0.01)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(*(torch.autograd.grad(f(x).sum(), layer.directions) for f in (compiled, layer)))
 
 
 def test_ten_million_points_in_one_bag(device):
@@ -178,10 +205,11 @@ def test_autocast_keeps_full_precision(device, dtype):
     assert found[0].dtype == dtype and same(found, value_and_gradients(bags, w))
 
 
-def test_operator_is_registered_correctly(device):
+@pytest.mark.parametrize("name", ["ecf", "tilted"])
+def test_operator_is_registered_correctly(device, name):
     bags = random_bags([4, 2], 3, device=device)
     inputs = bags.points.requires_grad_(), bags.offsets, torch.randn(5, 3, device=device, requires_grad=True)
-    assert set(torch.library.opcheck(torch.ops.phasenet.ecf.default, inputs).values()) == {"SUCCESS"}
+    assert set(torch.library.opcheck(getattr(torch.ops.phasenet, name).default, inputs).values()) == {"SUCCESS"}
 
 
 def test_compiles_as_one_graph_inside_a_users_module(device):
@@ -223,9 +251,10 @@ from phasenet import *
 assert not {"lightning", "hydra", "matplotlib", "numba", "triton", "torch._dynamo"} & set(sys.modules)
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 x, w = torch.randn(1, 500_000, 1), torch.randn(1024, 1, requires_grad=True)
-phasenet.ecf(x[:, :9], w).sum().backward()
+both = lambda x: (ecf(x, w).sum() + ecgf(x, w).sum()).backward()
+both(x[:, :9])
 before = peak()
-phasenet.ecf(x, w).sum().backward()
+both(x)
 print(peak() - before)
 """
     kilobytes = int(subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE).stdout)

@@ -42,8 +42,8 @@ def build(kernel, architecture=90, num_warps=4, num_stages=3, enable_fp_fusion=T
     return triton.compile(source, GPUTarget("cuda", architecture, 32), options)
 
 
-@pytest.mark.parametrize("d", [1, 16, 100])
-def test_kernels_build_for_sm_90(d):
+@pytest.mark.parametrize(("d", "tilted"), [(1, False), (1, True), (16, False), (16, True), (100, False)])
+def test_kernels_build_for_sm_90(d, tilted):
     from phasenet.ops.kernels import gpu
 
     for name, kernel in (
@@ -51,15 +51,21 @@ def test_kernels_build_for_sm_90(d):
         ("frequencies", gpu._frequency_gradient),
         ("points", gpu._point_gradient),
     ):
-        built = build(kernel, **gpu.tiles(name, d))
-        assert built.asm["cubin"] and "sin.approx" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
-    assert build(gpu._add_later_chunks, BLOCK=64).asm["cubin"]
+        built = build(kernel, TILTED=tilted, **gpu.tiles(name, d))
+        assert (
+            built.asm["cubin"]
+            and ("ex2.approx" if tilted else "sin.approx") in built.asm["ptx"]
+            and "atom." not in built.asm["ptx"]
+        )
+    assert build(gpu._add_later_chunks, BLOCK=64, TILTED=tilted).asm["cubin"]
 
 
 def test_the_largest_kernel_fits_the_shared_memory_of_a_t4():
     from phasenet.ops.kernels import gpu
 
-    assert build(gpu._frequency_gradient, 75, **gpu.tiles("frequencies", 256)).metadata.shared <= 64 * 1024
+    assert (
+        build(gpu._frequency_gradient, 75, TILTED=False, **gpu.tiles("frequencies", 256)).metadata.shared <= 64 * 1024
+    )
 
 
 def test_a_gradient_that_cannot_run_leaves_the_forward_kernel_in_use(monkeypatch):

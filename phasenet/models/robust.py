@@ -13,7 +13,7 @@ from phasenet.models.settings import RidgeSettings, RobustSettings, model_settin
 from phasenet.nn.frequencies import multiscale_frequencies
 from phasenet.nn.layers import FourierLayer
 from phasenet.ops.bags import Bags
-from phasenet.ops.characteristic import ecf
+from phasenet.ops.means import ecf
 from phasenet.schema import Schema
 
 __all__ = ["RobustNetwork"]

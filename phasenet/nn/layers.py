@@ -1,4 +1,4 @@
-"""Layers that turn each bag into a vector of Fourier or phase features."""
+"""Layers that turn each bag into a vector of Fourier, phase or cumulant features."""
 
 import math
 from typing import Self
@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from phasenet.errors import InputError
 from phasenet.nn.frequencies import gaussian_frequencies, median_bandwidth
-from phasenet.ops.bags import BagsLike, as_bags
-from phasenet.ops.characteristic import ecf
+from phasenet.ops.bags import Bags, BagsLike, as_bags
+from phasenet.ops.means import ecf, ecgf
+from phasenet.options import Positive, checked
 
-__all__ = ["FourierLayer", "PhaseLayer", "phase"]
+__all__ = ["CumulantLayer", "FourierLayer", "PhaseLayer", "phase"]
 
 BLOCK_PAIRS = 2**17  # of a bag and a frequency: a CPU is much faster if the temporaries fit its cache
 
@@ -27,6 +28,14 @@ def phase(cf: Tensor, eps: float = 1e-12) -> Tensor:
     # Reducing or broadcasting over an axis of two is slower than working on its halves.
     inverse = torch.rsqrt(real + imaginary + eps)
     return cf * torch.stack((inverse, inverse), -1)
+
+
+def _suited(bags: BagsLike, weights: Tensor) -> Bags:
+    """Return bags in the precision of a layer's ``(m, d)`` weights, or at least float32."""
+    bags = as_bags(bags)
+    if bags.num_features != weights.shape[1]:
+        raise InputError(f"this layer takes {weights.shape[1]} features, but the bags have {bags.num_features}")
+    return bags.to(torch.promote_types(weights.dtype, torch.float32))
 
 
 class FourierLayer(nn.Module):
@@ -78,10 +87,7 @@ class FourierLayer(nn.Module):
 
     def characteristic(self, bags: BagsLike) -> Tensor:
         """Return φ at this layer's frequencies, shape ``(B, m, 2)``, in their precision or at least float32."""
-        bags = as_bags(bags)
-        if bags.num_features != self.in_features:
-            raise InputError(f"this layer takes {self.in_features} features, but the bags have {bags.num_features}")
-        return ecf(bags.to(torch.promote_types(self.frequencies.dtype, torch.float32)), self.frequencies)
+        return ecf(_suited(bags, self.frequencies), self.frequencies)
 
     def features(self, cf: Tensor) -> Tensor:
         """Turn ``(B, m, 2)`` values of φ into this layer's ``(B, 2m)`` output."""
@@ -107,3 +113,43 @@ class PhaseLayer(FourierLayer):
 
     def features(self, cf: Tensor) -> Tensor:
         return super().features(phase(cf))
+
+
+class CumulantLayer(nn.Module):
+    """Cumulant features K(t_j) / ‖t_j‖ of each bag, with K(t) = log mean exp(t·x).
+
+    Each lies between the mean and the largest of the points' projections on t_j, and nears the largest as t_j grows.
+
+    Args:
+        in_features: The points' dimension d.
+        num_directions: m, the number of output columns.
+        length: The directions start at random, with this length. At 4 or more, 1% of standardised points can show.
+        learnable: Whether the directions are trained.
+        generator: The source of the first directions; torch's global one by default.
+
+    Example:
+        >>> CumulantLayer(3, 16)(torch.randn(8, 100, 3)).shape
+        torch.Size([8, 16])
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        num_directions: int,
+        length: float = 4.0,
+        *,
+        learnable: bool = True,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features = in_features, num_directions
+        units = nn.functional.normalize(gaussian_frequencies(num_directions, in_features, generator=generator))
+        self.directions = nn.Parameter(checked("length", length, Positive) * units, requires_grad=learnable)
+
+    def forward(self, bags: BagsLike) -> Tensor:
+        """Map ``Bags``, a ``(B, n, d)`` tensor or a list of ``(n_i, d)`` ones to features of shape ``(B, m)``."""
+        values = ecgf(_suited(bags, self.directions), self.directions)
+        return (values / self.directions.norm(dim=1).clamp(min=1e-6)).to(self.directions.dtype)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, num_directions={self.out_features}"

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from phasenet.errors import InputError
-from phasenet.ops.characteristic import ecf
+from phasenet.ops.means import ecf
 from phasenet.ops.moments import robust_moments
 from phasenet.ops.tensors import Floats
 from phasenet.options import Fraction, checked

@@ -10,7 +10,7 @@ from phasenet.nn.encoder import Encoder
 from phasenet.nn.frequencies import gaussian_frequencies, median_bandwidth
 from phasenet.nn.layers import phase
 from phasenet.ops.bags import Bags, BagsLike, as_bags, sample_points
-from phasenet.ops.characteristic import ecf
+from phasenet.ops.means import ecf
 from phasenet.ops.moments import robust_moments
 from phasenet.ops.tensors import Floats
 from phasenet.options import Count, Positive, checked

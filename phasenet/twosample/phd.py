@@ -9,7 +9,7 @@ from torch import Tensor
 from phasenet.nn.encoder import Encoder
 from phasenet.nn.layers import phase
 from phasenet.ops.bags import Bags
-from phasenet.ops.characteristic import ecf
+from phasenet.ops.means import ecf
 from phasenet.options import checked
 from phasenet.twosample.distances import kernel_units, unit_frequencies
 from phasenet.twosample.resampling import Resamples, TestResult, result

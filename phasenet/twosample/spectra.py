@@ -8,7 +8,7 @@ from torch import Tensor
 
 from phasenet.nn.encoder import Encoder
 from phasenet.ops.bags import Bags
-from phasenet.ops.characteristic import ecf
+from phasenet.ops.means import ecf
 from phasenet.ops.tensors import Floats
 from phasenet.twosample.dealing import Deal, Hand
 from phasenet.twosample.samples import Samples

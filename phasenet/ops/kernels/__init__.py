@@ -1,4 +1,4 @@
-"""The back ends of :func:`phasenet.ecf`, and the choice between them.
+"""The back ends of :func:`phasenet.ecf` and :func:`phasenet.ecgf`, and the choice between them.
 
 Each back end is a module with the two functions of :class:`Backend`. The compiled ones are imported on first use.
 """
@@ -18,8 +18,11 @@ __all__ = ["Backend", "select"]
 class Backend(Protocol):
     """Tensors are contiguous and on one device; points ``(N, d)`` and frequencies ``(m, d)`` share a dtype."""
 
-    def forward(self, points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
-        """Return each bag's mean cosine and sine, shape ``(B, m, 2)``."""
+    def forward(self, points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+        """Return each bag's mean of cos θ and sin θ, shape ``(B, m, 2)``, where θ is ω·x.
+
+        If ``tilted``, the pairs are instead the peak of θ, and the mean of exp(θ − peak).
+        """
 
     def backward(
         self,
@@ -29,12 +32,18 @@ class Backend(Protocol):
         frequencies: Tensor,
         for_points: bool,
         for_frequencies: bool,
+        tilted: bool,
     ) -> tuple[Tensor, Tensor]:
-        """Return the gradients of the points and the frequencies; one that is not asked for has no rows."""
+        """Return the gradients of the points and the frequencies; one that is not asked for has no rows.
+
+        If ``tilted``, the peaks count as constants, and ``grad`` holds them in place of their gradients.
+        """
 
 
 @cache
-def select(device: torch.device, dtype: torch.dtype, num_features: int, backward: bool = False) -> Backend:
+def select(
+    device: torch.device, dtype: torch.dtype, num_features: int, tilted: bool = False, backward: bool = False
+) -> Backend:
     """Return the fastest back end that serves this input, in the forward or the backward pass."""
     if dtype == torch.float32 and device.type == "cpu":
         from phasenet.ops.kernels import cpu
@@ -48,11 +57,11 @@ def select(device: torch.device, dtype: torch.dtype, num_features: int, backward
             points = torch.zeros(1, num_features, device=device, dtype=dtype)
             offsets = torch.arange(2, device=device)
             if backward:
-                gpu.backward(points.new_zeros(1, 1, 2), points, offsets, points, True, True)
+                gpu.backward(points.new_zeros(1, 1, 2), points, offsets, points, True, True, tilted)
             else:
-                gpu.forward(points, offsets, points)
+                gpu.forward(points, offsets, points, tilted)
         except Exception as error:
-            slow = "ecf's gradient" if backward else "ecf"
+            slow = ("ecgf" if tilted else "ecf") + "'s gradient" * backward
             warnings.warn(f"Triton cannot run on {device}, so {slow} uses slower PyTorch code: {error}", stacklevel=2)
         else:
             return gpu

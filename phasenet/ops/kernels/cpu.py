@@ -1,4 +1,4 @@
-"""The empirical characteristic function in float32 on a CPU, compiled by Numba.
+"""Both kinds of mean in float32 on a CPU, compiled by Numba.
 
 The unit of work is a tile of angles, ``ROWS`` points by ``WIDTH`` frequencies, that stays in the first-level cache.
 Sums are float32 within a tile and float64 across tiles. No result depends on the number of threads.
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from phasenet.ops.kernels.chunks import chunk_length
 from phasenet.ops.kernels.jit import Array, kernel
-from phasenet.ops.kernels.simd import WIDTH, add_to, cos_sin, load, load_pairs, store, zero
+from phasenet.ops.kernels.simd import WIDTH, add_to, cos_sin, decay, load, load_pairs, maximum, store, zero
 from phasenet.system.threads import run_tasks
 
 __all__ = ["backward", "forward"]
@@ -59,54 +59,107 @@ def _pack(matrix: Array, factor: float, depth: int) -> Array:
     return packed
 
 
+@njit(forceinline=True)
+def _add_waves(tile: Array, rows: int, at: int, real: Array, imaginary: Array) -> None:
+    cos_sum = sin_sum = zero()
+    for i in range(rows):
+        cos, sin = cos_sin(load(tile, i * WIDTH))
+        cos_sum, sin_sum = cos_sum + cos, sin_sum + sin
+    add_to(real, at, cos_sum)
+    add_to(imaginary, at, sin_sum)
+
+
+@njit(forceinline=True)
+def _add_tilted(tile: Array, rows: int, at: int, peaks: Array, sums: Array) -> None:
+    before = peak = load(peaks, at)
+    for i in range(rows):
+        peak = maximum(peak, load(tile, i * WIDTH))
+    total = zero()
+    for i in range(rows):
+        total = total + decay(peak - load(tile, i * WIDTH))
+    store(sums, at, load(sums, at) * decay(peak - before) + total)
+    store(peaks, at, peak)
+
+
 @kernel
 def _forward(
-    x: Array, d: int, offsets: Array, turns: Array, chunk: int, low: int, high: int, out: Array, spare: Array
+    x: Array,
+    d: int,
+    offsets: Array,
+    turns: Array,
+    chunk: int,
+    low: int,
+    high: int,
+    out: Array,
+    spare: Array,
+    tilted: bool,
 ) -> None:
     """Compute the chunks that start in rows ``low`` to ``high``; ``out`` and ``spare`` have 2m columns."""
     m = out.shape[1] // 2
     blocks = -(-m // WIDTH)
     tile, real, imaginary = _scratch(ROWS), np.empty(blocks * WIDTH), np.empty(blocks * WIDTH)
+    peaks, sums = _scratch(blocks), _scratch(blocks)
     bag = np.searchsorted(offsets, low, side="right") - 1
     while offsets[bag] < high:
         begin, end = offsets[bag], offsets[bag + 1]
         for start in range(begin + -(-max(low - begin, 0) // chunk) * chunk, min(end, high), chunk):
             stop = min(start + chunk, end)
-            real[:] = 0
-            imaginary[:] = 0
+            if tilted:
+                peaks[:], sums[:] = -np.inf, 0
+            else:
+                real[:], imaginary[:] = 0, 0
             for first in range(start, stop, ROWS):
                 rows = min(ROWS, stop - first)
                 for block in range(blocks):
                     _product(x, first * d, d, 1, rows, d, turns, block * d, tile)
-                    cos_sum = sin_sum = zero()
-                    for i in range(rows):
-                        cos, sin = cos_sin(load(tile, i * WIDTH))
-                        cos_sum, sin_sum = cos_sum + cos, sin_sum + sin
-                    add_to(real, block * WIDTH, cos_sum)
-                    add_to(imaginary, block * WIDTH, sin_sum)
+                    if tilted:
+                        _add_tilted(tile, rows, block * WIDTH, peaks, sums)
+                    else:
+                        _add_waves(tile, rows, block * WIDTH, real, imaginary)
             target, share = out[bag] if start == begin else spare[start // chunk], 1 / (end - begin)
-            for j in range(m):
-                target[2 * j] = real[j] * share
-                target[2 * j + 1] = imaginary[j] * share
+            if tilted:
+                for j in range(m):
+                    target[2 * j], target[2 * j + 1] = peaks[j], sums[j] * share
+            else:
+                for j in range(m):
+                    target[2 * j], target[2 * j + 1] = real[j] * share, imaginary[j] * share
         bag += 1
 
 
 @kernel
-def _add_later_chunks(offsets: Array, chunk: int, out: Array, spare: Array) -> None:
+def _add_later_chunks(offsets: Array, chunk: int, out: Array, spare: Array, tilted: bool) -> None:
     total = np.empty(out.shape[1])
     for bag in range(len(out)):
         if offsets[bag + 1] - offsets[bag] > chunk:
-            total[:] = 0
-            for start in range(offsets[bag] + chunk, offsets[bag + 1], chunk):
-                for j in range(len(total)):
-                    total[j] += spare[start // chunk, j]
             for j in range(len(total)):
-                out[bag, j] += total[j]
+                total[j] = out[bag, j]
+            for start in range(offsets[bag] + chunk, offsets[bag + 1], chunk):
+                later = spare[start // chunk]
+                if tilted:
+                    for j in range(0, len(total), 2):
+                        peak = max(total[j], later[j])
+                        total[j + 1] = total[j + 1] * np.exp(total[j] - peak) + later[j + 1] * np.exp(later[j] - peak)
+                        total[j] = peak
+                else:
+                    for j in range(len(total)):
+                        total[j] += later[j]
+            for j in range(len(total)):
+                out[bag, j] = total[j]
 
 
 @kernel
 def _backward(
-    grad: Array, x: Array, d: int, offsets: Array, turns: Array, w: Array, low: int, high: int, dx: Array, dw: Array
+    grad: Array,
+    x: Array,
+    d: int,
+    offsets: Array,
+    turns: Array,
+    w: Array,
+    low: int,
+    high: int,
+    dx: Array,
+    dw: Array,
+    tilted: bool,
 ) -> None:
     """Fill rows ``low`` to ``high`` of ``dx``, and add their share to ``dw``, which is packed as ``turns`` is.
 
@@ -124,12 +177,17 @@ def _backward(
             _product(x, first * d, d, 1, rows, d, turns, block * d, tile)
             bag = first_bag
             while offsets[bag] < first + rows:  # each angle becomes the loss's slope in it
-                real, imaginary = load_pairs(grad, (bag * blocks + block) * 2 * WIDTH)
+                left, right = load_pairs(grad, (bag * blocks + block) * 2 * WIDTH)
                 share = 1 / (offsets[bag + 1] - offsets[bag])
-                real, imaginary = real * share, imaginary * share
-                for i in range(max(offsets[bag] - first, 0), min(offsets[bag + 1] - first, rows)):
-                    cos, sin = cos_sin(load(tile, i * WIDTH))
-                    store(tile, i * WIDTH, imaginary * cos - real * sin)
+                begin, end = max(offsets[bag] - first, 0), min(offsets[bag + 1] - first, rows)
+                if tilted:
+                    for i in range(begin, end):
+                        store(tile, i * WIDTH, right * share * decay(left - load(tile, i * WIDTH)))
+                else:
+                    real, imaginary = left * share, right * share
+                    for i in range(begin, end):
+                        cos, sin = cos_sin(load(tile, i * WIDTH))
+                        store(tile, i * WIDTH, imaginary * cos - real * sin)
                 bag += 1
             if dw.size:
                 _product(x, first * d, 1, d, d, rows, tile, 0, part)
@@ -152,21 +210,27 @@ def _cuts(n: int, m: int, d: int, most: int = 64) -> list[int]:
     return [n * task // tasks for task in range(tasks + 1)]
 
 
-def forward(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
     """See :class:`phasenet.ops.kernels.Backend`."""
     (n, d), m = points.shape, frequencies.shape[0]
     x, bounds = points.numpy(force=True).ravel(), offsets.numpy()
-    turns = _pack(frequencies.numpy(force=True), 1 / math.tau, d)
+    turns = _pack(frequencies.numpy(force=True), 1.0 if tilted else 1 / math.tau, d)
     chunk, cuts = chunk_length(n), _cuts(n, m, d)
     result = points.new_empty(len(bounds) - 1, m, 2)
     out, spare = result.numpy().reshape(-1, 2 * m), np.empty((n // chunk + 1, 2 * m), np.float32)
-    run_tasks(lambda i: _forward(x, d, bounds, turns, chunk, cuts[i], cuts[i + 1], out, spare), len(cuts) - 1)
-    _add_later_chunks(bounds, chunk, out, spare)
+    run_tasks(lambda i: _forward(x, d, bounds, turns, chunk, cuts[i], cuts[i + 1], out, spare, tilted), len(cuts) - 1)
+    _add_later_chunks(bounds, chunk, out, spare, tilted)
     return result
 
 
 def backward(
-    grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
+    grad: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    frequencies: Tensor,
+    for_points: bool,
+    for_frequencies: bool,
+    tilted: bool,
 ) -> tuple[Tensor, Tensor]:
     """See :class:`phasenet.ops.kernels.Backend`."""
     (n, d), m = points.shape, frequencies.shape[0]
@@ -179,10 +243,10 @@ def backward(
         offsets.numpy(),
         frequencies.numpy(force=True),
     )
-    turns = _pack(omega, 1 / math.tau, d)
+    turns = _pack(omega, 1.0 if tilted else 1 / math.tau, d)
     w = _pack(np.ascontiguousarray(omega.T), 1.0, blocks * WIDTH) if for_points else turns
     cuts = _cuts(n, m, d, most=min(64, max(8, 2**20 // (m * d))))  # each task has its own copy of dw
     grad_points = points.new_empty(n if for_points else 0, d)
     dx, dw = grad_points.numpy(), np.zeros((len(cuts) - 1, blocks if for_frequencies else 0, d, WIDTH))
-    run_tasks(lambda i: _backward(g, x, d, bounds, turns, w, cuts[i], cuts[i + 1], dx, dw[i]), len(dw))
+    run_tasks(lambda i: _backward(g, x, d, bounds, turns, w, cuts[i], cuts[i + 1], dx, dw[i], tilted), len(dw))
     return grad_points, torch.from_numpy(dw.sum(0).transpose(0, 2, 1).reshape(-1, d)[:m].astype(np.float32, order="C"))

@@ -1,4 +1,4 @@
-"""The empirical characteristic function in float32 on an NVIDIA GPU, compiled by Triton.
+"""Both kinds of mean in float32 on an NVIDIA GPU, compiled by Triton.
 
 Angles live in registers, a tile of frequencies by points at a time. Nothing here waits for the device, so the calls
 can be captured in a CUDA graph.
@@ -35,6 +35,14 @@ def _sin(angle: tl.tensor) -> tl.tensor:
         return tl.inline_asm_elementwise("sin.approx.ftz.f32 $0, $1;", "=r,r", [angle], tl.float32, True, 1)
     else:
         return tl.sin(angle)
+
+
+@triton.jit
+def _slope(shifted: tl.tensor, TILTED: tl.constexpr) -> tl.tensor:
+    if TILTED:
+        return tl.exp(tl.minimum(shifted, 0.0))
+    else:
+        return _sin(shifted)
 
 
 @triton.jit
@@ -98,6 +106,7 @@ def _later_chunk(offsets: tl.tensor, bags: tl.tensor, slot: tl.tensor, chunk: tl
 def _forward(
     x: tl.tensor, offsets: tl.tensor, w: tl.tensor, out: tl.tensor, spare: tl.tensor, bags: tl.int64, m: tl.int32,
     chunk: tl.int64, slots: tl.int64, D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    TILTED: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BM frequencies and one chunk: a spare slot's or, after those, a bag's first."""
     blocks = tl.cdiv(m, BM)
@@ -115,21 +124,42 @@ def _forward(
     if rows > 0:
         x += start * D
         ws = _columns(w, j, m, D, BD)
-        real = tl.zeros((BM, BN), tl.float32)
-        imaginary = tl.zeros((BM, BN), tl.float32)
+        left = tl.full((BM, BN), -3e38 if TILTED else 0.0, tl.float32)
+        right = tl.zeros((BM, BN), tl.float32)
         for first in range(0, rows, BN):
             i = first + tl.arange(0, BN)
             angles = _angles(ws, _columns(x, i, rows, D, BD), w, j, m, x, i, rows, D, BD)
-            real += _cos(angles) * (i < rows).to(tl.float32)[None, :]
-            imaginary += _sin(angles)  # points beyond the end are zero, and so is their sine
-        means = tl.join(tl.sum(real, 1), tl.sum(imaginary, 1)) / (end - begin).to(tl.float32)
+            if TILTED:  # each lane has its own peak, and one exponential serves whichever side is the lower
+                angles = tl.where((i < rows)[None, :], angles, -float("inf"))
+                lower = tl.exp(-tl.abs(angles - left))
+                right = tl.where(angles > left, right * lower + 1, right + lower)
+                left = tl.maximum(left, angles)
+            else:
+                left += _cos(angles) * (i < rows).to(tl.float32)[None, :]
+                right += _sin(angles)  # points beyond the end are zero, and so is their sine
+        size = (end - begin).to(tl.float32)
+        if TILTED:
+            peak = tl.max(left, 1)
+            means = tl.join(peak, tl.sum(right * tl.exp(left - peak[:, None]), 1) / size)
+        else:
+            means = tl.join(tl.sum(left, 1), tl.sum(right, 1)) / size
         tl.store(target + j[:, None] * 2 + tl.arange(0, 2)[None, :], means, j[:, None] < m)
+
+
+@triton.jit
+def _slots(
+    spare: tl.tensor, slot: tl.tensor, first: tl.tensor, count: tl.tensor, j: tl.tensor, width: tl.tensor,
+    other: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """Load columns j of 32 of a bag's ``count`` slots."""
+    i = first + tl.arange(0, 32)[:, None]
+    return tl.load(spare + (slot + i) * width + j[None, :], (i < count) & (j[None, :] < width), other)
 
 
 @triton.jit(do_not_specialize=["bags", "chunk"])
 def _add_later_chunks(
     offsets: tl.tensor, out: tl.tensor, spare: tl.tensor, bags: tl.int64, width: tl.int32, chunk: tl.int64,
-    BLOCK: tl.constexpr,
+    BLOCK: tl.constexpr, TILTED: tl.constexpr,
 ) -> None:  # fmt: skip
     """The program whose slot holds a bag's second chunk adds up that bag."""
     blocks = tl.cdiv(width, BLOCK)
@@ -139,19 +169,32 @@ def _add_later_chunks(
     end = tl.load(offsets + bag + 1)
     if (start == tl.load(offsets + bag) + chunk) & (start < end):
         count = tl.cdiv(end - start, chunk).to(tl.int32)
+        target = out + bag * width + j
+        own = tl.load(target, j < width, 0.0)
+        if TILTED:  # both members of a pair find its peak
+            before = tl.load(target - j % 2, j < width, 0.0)
+            peak = before
+            for first in range(0, count, 32):
+                peak = tl.maximum(peak, tl.max(_slots(spare, slot, first, count, j - j % 2, width, -3e38), 0))
+            own *= tl.exp(before - peak)
         total = tl.zeros((32, BLOCK), tl.float64)
         for first in range(0, count, 32):
-            i = first + tl.arange(0, 32)[:, None]
-            total += tl.load(spare + (slot + i) * width + j[None, :], (i < count) & (j[None, :] < width), 0.0)
-        target = out + bag * width + j
-        tl.store(target, (tl.load(target, j < width) + tl.sum(total, 0)).to(tl.float32), j < width)
+            later = _slots(spare, slot, first, count, j, width, 0.0)
+            if TILTED:
+                later *= tl.exp(_slots(spare, slot, first, count, j - j % 2, width, -3e38) - peak[None, :])
+            total += later
+        whole = (own + tl.sum(total, 0)).to(tl.float32)
+        if TILTED:
+            whole = tl.where(j % 2 == 0, peak, whole)
+            tl.debug_barrier()  # another warp may still have to read the peak that is overwritten here
+        tl.store(target, whole, j < width)
 
 
 @triton.jit(do_not_specialize=["bags", "n", "share"])
 def _frequency_gradient(
     x: tl.tensor, offsets: tl.tensor, w: tl.tensor, amplitude: tl.tensor, phase: tl.tensor, out: tl.tensor,
     bags: tl.int64, m: tl.int32, n: tl.int64, share: tl.int64,
-    D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, TILTED: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BM frequencies, ``share`` rows whatever their bags, and BD columns (all of them for BD = 1)."""
     blocks = tl.cdiv(m, BM)
@@ -177,7 +220,7 @@ def _frequency_gradient(
         for first in range(0, rows, BN):
             i = first + tl.arange(0, BN)
             xs = _columns(here, i, rows, D, BD)
-            slopes = weight[:, None] * _sin(_angles(ws, xs, w, j, m, here, i, rows, D, BD) - shift[:, None])
+            slopes = weight[:, None] * _slope(_angles(ws, xs, w, j, m, here, i, rows, D, BD) - shift[:, None], TILTED)
             if BD == 1:
                 updated = ()
                 for column in tl.static_range(D):
@@ -201,6 +244,7 @@ def _frequency_gradient(
 def _point_gradient(
     x: tl.tensor, offsets: tl.tensor, w: tl.tensor, amplitude: tl.tensor, phase: tl.tensor, out: tl.tensor,
     bags: tl.int64, m: tl.int32, n: tl.int64, D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    TILTED: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BN points and BD columns, and goes through all the frequencies."""
     i = tl.program_id(0).to(tl.int64) * BN + tl.arange(0, BN)
@@ -217,7 +261,8 @@ def _point_gradient(
         j = first + tl.arange(0, BM)
         at = bag[:, None] * m + j[None, :]
         angles = _angles(xs, _columns(w, j, m, D, BD), x, i, n, w, j, m, D, BD)
-        slopes = tl.load(amplitude + at, j[None, :] < m, 0.0) * _sin(angles - tl.load(phase + at, j[None, :] < m, 0.0))
+        shift = tl.load(phase + at, j[None, :] < m, 0.0)
+        slopes = tl.load(amplitude + at, j[None, :] < m, 0.0) * _slope(angles - shift, TILTED)
         total += tl.dot(slopes, _tile(w, j, m, k, D), input_precision="tf32x3")
     total /= (tl.load(offsets + bag) - tl.load(offsets + bag + 1)).to(tl.float32)[:, None]
     tl.store(out + i[:, None] * D + k[None, :], total, (i[:, None] < n) & (k[None, :] < D))
@@ -241,7 +286,7 @@ def tiles(kernel: str, d: int) -> dict[str, Any]:
     return tile | {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
-def forward(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
     """See :class:`phasenet.ops.kernels.Backend`."""
     (n, d), m, bags = points.shape, frequencies.shape[0], offsets.shape[0] - 1
     chunk, tile = chunk_length(n), tiles("forward", d)
@@ -249,30 +294,39 @@ def forward(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
     out, spare = points.new_empty(bags, m, 2), points.new_empty(slots, m, 2)
     with torch.cuda.device(points.get_device()):
         grid = ((slots + bags) * -(-m // tile["BM"]),)
-        _forward[grid](points, offsets, frequencies, out, spare, bags, m, chunk, slots, **tile)
+        _forward[grid](points, offsets, frequencies, out, spare, bags, m, chunk, slots, TILTED=tilted, **tile)
         if slots:
-            _add_later_chunks[(slots * -(-m // 32),)](offsets, out, spare, bags, 2 * m, chunk, BLOCK=64)
+            _add_later_chunks[(slots * -(-m // 32),)](offsets, out, spare, bags, 2 * m, chunk, BLOCK=64, TILTED=tilted)
     return out
 
 
 def backward(
-    grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
+    grad: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    frequencies: Tensor,
+    for_points: bool,
+    for_frequencies: bool,
+    tilted: bool,
 ) -> tuple[Tensor, Tensor]:
     """See :class:`phasenet.ops.kernels.Backend`."""
     (n, d), m, bags = points.shape, frequencies.shape[0], offsets.shape[0] - 1
     # g_im cos θ − g_re sin θ = −|g| sin(θ − arg g): one transcendental for each point and frequency, not two.
-    real, imaginary = grad.unbind(-1)
-    inputs = points, offsets, frequencies, torch.hypot(real, imaginary), torch.atan2(imaginary, real)
+    left, right = grad.unbind(-1)
+    slopes = (-right, left.contiguous()) if tilted else (torch.hypot(left, right), torch.atan2(right, left))
+    inputs = points, offsets, frequencies, *slopes
     grad_points, grad_frequencies = points.new_empty(n if for_points else 0, d), points.new_empty(0, d)
     with torch.cuda.device(points.get_device()):
         if for_points:
             tile = tiles("points", d)
-            _point_gradient[-(-n // tile["BN"]), -(-d // tile["BD"])](*inputs, grad_points, bags, m, n, **tile)
+            _point_gradient[-(-n // tile["BN"]), -(-d // tile["BD"])](
+                *inputs, grad_points, bags, m, n, TILTED=tilted, **tile
+            )
         if for_frequencies:
             tile = tiles("frequencies", d)
             blocks, spans = -(-m // tile["BM"]), 1 if tile["BD"] == 1 else -(-d // tile["BD"])
             share = -(-n * blocks * spans // (PROGRAMS * 128)) * 128
             parts = points.new_empty(-(-n // share), m, d)
-            _frequency_gradient[len(parts) * blocks, spans](*inputs, parts, bags, m, n, share, **tile)
+            _frequency_gradient[len(parts) * blocks, spans](*inputs, parts, bags, m, n, share, TILTED=tilted, **tile)
             grad_frequencies = parts.sum(0)
     return grad_points, grad_frequencies

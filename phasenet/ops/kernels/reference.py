@@ -1,4 +1,4 @@
-"""The empirical characteristic function in plain PyTorch, for any dtype and device.
+"""Both kinds of mean in plain PyTorch, for any dtype and device.
 
 Rows are taken a block at a time, so memory is bounded. :func:`backward` is itself differentiable.
 """
@@ -37,27 +37,49 @@ def _bag_sums(values: Tensor, lengths: Tensor) -> Tensor:
     return values.new_zeros(len(lengths), values.shape[1]).index_add_(0, torch.repeat_interleave(lengths), values)
 
 
-def forward(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
     """See :class:`phasenet.ops.kernels.Backend`."""
     sums = points.new_zeros(len(offsets) - 1, len(frequencies), 2, dtype=_wide(points))
+    first, second = sums.unbind(-1)
     with torch.autocast(points.device.type, enabled=False):
+        if tilted:
+            first.fill_(-torch.inf)
         for _, bags, lengths, angles in _blocks(points, offsets, frequencies):
-            sums[bags, :, 0] += _bag_sums(angles.cos(), lengths)
-            sums[bags, :, 1] += _bag_sums(angles.sin(), lengths)
-    return sums.div_(offsets.diff()[:, None, None]).to(points.dtype)
+            if tilted:
+                owners = torch.repeat_interleave(lengths, output_size=len(angles))
+                peaks = first[bags].scatter_reduce(0, owners[:, None].expand_as(angles), angles.to(sums), "amax")
+                second[bags] = second[bags] * (first[bags] - peaks).exp() + _bag_sums(
+                    (angles - peaks[owners]).exp(), lengths
+                )
+                first[bags] = peaks
+            else:
+                first[bags] += _bag_sums(angles.cos(), lengths)
+                second[bags] += _bag_sums(angles.sin(), lengths)
+    (sums[..., 1:] if tilted else sums).div_(offsets.diff()[:, None, None])
+    return sums.to(points.dtype)
 
 
 def backward(
-    grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, for_points: bool, for_frequencies: bool
+    grad: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    frequencies: Tensor,
+    for_points: bool,
+    for_frequencies: bool,
+    tilted: bool,
 ) -> tuple[Tensor, Tensor]:
     """See :class:`phasenet.ops.kernels.Backend`."""
     grad_points = torch.empty_like(points if for_points else points[:0])
     grad_frequencies = torch.zeros_like(frequencies if for_frequencies else frequencies[:0], dtype=_wide(points))
-    grad = grad / offsets.diff()[:, None, None]
+    sizes = offsets.diff()[:, None]
+    grad = torch.stack([grad[..., 0] if tilted else grad[..., 0] / sizes, grad[..., 1] / sizes], -1)
     with torch.autocast(points.device.type, enabled=False):
         for rows, bags, lengths, angles in _blocks(points, offsets, frequencies):
-            real, imaginary = grad[bags].repeat_interleave(lengths, dim=0, output_size=len(angles)).unbind(-1)
-            slopes = imaginary * angles.cos() - real * angles.sin()
+            first, second = grad[bags].repeat_interleave(lengths, dim=0, output_size=len(angles)).unbind(-1)
+            # Rounding may have put a huge θ above its peak.
+            slopes = (
+                second * (angles - first).clamp(max=1).exp() if tilted else second * angles.cos() - first * angles.sin()
+            )
             if for_points:
                 grad_points[rows] = slopes @ frequencies
             if for_frequencies:

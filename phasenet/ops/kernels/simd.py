@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-__all__ = ["WIDTH", "add_to", "cos_sin", "load", "load_pairs", "store", "zero"]
+__all__ = ["WIDTH", "add_to", "cos_sin", "decay", "load", "load_pairs", "maximum", "store", "zero"]
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 # Two registers: four such vectors are the eight independent chains that keep two FMA units busy.
@@ -105,6 +105,26 @@ def _rint(typing: Any, value: Any) -> _Typed:
     return _vector(_vector), generate
 
 
+@intrinsic
+def maximum(typing: Any, left: Any, right: Any) -> _Typed:
+    """Return the larger in each lane."""
+    return _vector(_vector, _vector), lambda _, builder, __, args: builder.select(
+        builder.fcmp_ordered(">", *args), *args
+    )
+
+
+@intrinsic
+def _two_to(typing: Any, value: Any) -> _Typed:
+    """Return 2ⁿ for whole numbers from −126 to 127, and 0 for −127."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(32), WIDTH)
+        exponents = builder.add(builder.fptosi(args[0], integers), ir.Constant(integers, [127] * WIDTH))
+        return builder.bitcast(builder.shl(exponents, ir.Constant(integers, [23] * WIDTH)), _SINGLES)
+
+    return _vector(_vector), generate
+
+
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = []
@@ -137,3 +157,14 @@ def cos_sin(turns: Any) -> tuple[Any, Any]:
         6.28318282 + q * (-41.3414214 + q * (81.5961839 + q * (-76.5801006 + q * (41.2053954 + q * -12.2712631))))
     )
     return cos, sin
+
+
+@njit(forceinline=True)
+def decay(gap: Any) -> Any:
+    """Return exp(−gap) to about 2e-7, by a minimax polynomial for 2ʳ. A gap below 0, from rounding, counts as 0."""
+    power = maximum(maximum(gap, zero()) * -1.44269504, zero() - 127.0)
+    whole = _rint(power)
+    r = power - whole
+    return _two_to(whole) * (
+        1.0 + r * (0.693146978 + r * (0.240222421 + r * (0.0555073374 + r * (0.00967151289 + r * 0.00132647271))))
+    )
