@@ -44,7 +44,7 @@ def assess(model: BagModel, test: Subset, noise: NoiseOptions, seed: int) -> Ass
             low, high = np.percentile(repeats, [5, 95]).tolist()
             sweep.append({"level": level, error_name(schema): float(repeats.mean()), "p05": low, "p95": high})
             sweep[-1] |= interval_scores(noisy[number], test.targets)
-    mean = Prediction(schema, np.broadcast_to(model.labels.centre.numpy(force=True), prediction.values.shape))
+    mean = Prediction(schema, np.broadcast_to(model.labels.mean.numpy(force=True), prediction.values.shape))
     metrics = {
         "dataset": test.dataset.name,
         "simulated": test.dataset.simulated,

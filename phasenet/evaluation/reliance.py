@@ -8,12 +8,29 @@ from torch import Tensor
 
 from phasenet.evaluation.scores import errors
 from phasenet.models import BagModel
+from phasenet.models.core import Summary
 from phasenet.nn.layers import phase
 from phasenet.tables.dataset import Subset
 
 __all__ = ["reliance"]
 
 MOST_FEATURES = 256  # each costs a prediction
+
+
+def _mixed(summary: Summary, phases: int, amplitudes: int) -> Summary:
+    """Take each from the bag that many places before. Of K, symmetric noise changes only the even part."""
+
+    def waves(cf: Tensor) -> Tensor:
+        return phase(cf).roll(phases, 0) * torch.hypot(*cf.unbind(-1))[..., None].roll(amplitudes, 0)
+
+    def cumulants(pairs: Tensor) -> Tensor:
+        even = pairs.mean(-1, keepdim=True)
+        return (pairs - even).roll(phases, 0) + even.roll(amplitudes, 0)
+
+    spectra = {name: waves(cf) for name, cf in summary.spectra.items()}
+    return Summary(
+        waves(summary.cf), summary.sizes, spectra, {name: cumulants(own) for name, own in summary.cumulants.items()}
+    )
 
 
 @torch.no_grad()
@@ -32,12 +49,7 @@ def reliance(model: BagModel, test: Subset) -> dict[str, Any]:
         return float(errors(model.decode(outputs), targets))
 
     summary = model.core.summarise(bags)
-    angle, amplitude = phase(summary.cf), torch.hypot(*summary.cf.unbind(-1))[..., None]
-    both, phases, amplitudes, neither = (
-        error(model.core.head(summary._replace(cf=angle.roll(p, 0) * amplitude.roll(a, 0))))
-        for p in (0, 1)
-        for a in (0, 1)
-    )
+    both, phases, amplitudes, neither = (error(model.core.head(_mixed(summary, p, a))) for p in (0, 1) for a in (0, 1))
     share = ((neither - phases) + (amplitudes - both)) / (2 * (neither - both)) if neither > both else None
 
     # The bag before each one lends its points, repeated or cut short as needed.

@@ -1,6 +1,7 @@
 """What every model has behind its encoder."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,20 @@ from phasenet.ops.bags import Bags
 __all__ = ["Core", "Network", "Summary"]
 
 
-class Summary(NamedTuple):
-    """All that a head sees of the bags: φ of shape ``(B, m, 2)``, and their sizes."""
+@dataclass(frozen=True)
+class Summary:
+    """All that a head sees of the bags.
+
+    Attributes:
+        cf: φ at the frequencies of the core's own layer, shape ``(B, m, 2)``.
+        spectra: Further values of φ, by name.
+        cumulants: Likewise of K, as pairs for opposite directions.
+    """
 
     cf: Tensor
     sizes: Tensor
+    spectra: dict[str, Tensor] = field(default_factory=dict)
+    cumulants: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Core(nn.Module):

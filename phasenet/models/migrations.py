@@ -3,6 +3,7 @@
 A migration sees only plain values and tensors. It states every value that it adds, since a default may change later.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ Content = dict[str, Any]
 
 
 def _from_1(content: Content) -> Content:
-    """Format 1 knew some of the columns' roles only through the training run's options."""
+    """Format 1 knew some of the columns' roles only through the training run's options, and only scaled its labels."""
     origin, schema = dict(content["origin"]), content["schema"]
     options = origin.get("dataset", {})
     from_file = options.get("name") == "table" or (options.get("name") == "dark_matter" and options.get("path"))
@@ -25,6 +26,9 @@ def _from_1(content: Content) -> Content:
     renamed = {"target_centre": "labels.centre", "target_scale": "labels.scale"}
     renamed |= {"scaler.centre": "encoder.centre", "scaler.gain": "encoder.gain"}
     state = {renamed.get(name, name): tensor for name, tensor in content["state"].items()}
+    state["labels.mean"] = state["labels.centre"]
+    for name, value in {"offset": math.nan, "lift": 1, "floor": -math.inf}.items():
+        state[f"labels.{name}"] = state["labels.centre"].clone().fill_(value)
     return content | {"schema": schema | roles, "origin": origin, "state": state}
 
 

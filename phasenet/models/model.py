@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from phasenet.errors import InputError, OutOfRangeWarning
+from phasenet.models.auto import AutoModel
 from phasenet.models.core import Core
 from phasenet.models.intervals import COVERAGE, Calibration
 from phasenet.models.labels import Labels
@@ -19,7 +20,14 @@ from phasenet.models.prediction import Prediction
 from phasenet.models.ranges import TrainingRanges
 from phasenet.models.ridge import RidgeModel
 from phasenet.models.robust import RobustNetwork
-from phasenet.models.settings import NetworkSettings, RidgeSettings, RobustSettings, Settings, TwoLevelSettings
+from phasenet.models.settings import (
+    AutoSettings,
+    NetworkSettings,
+    RidgeSettings,
+    RobustSettings,
+    Settings,
+    TwoLevelSettings,
+)
 from phasenet.nn.encoder import Encoder
 from phasenet.ops.bags import Bags
 from phasenet.ops.tensors import Floats, all_finite
@@ -34,6 +42,7 @@ __all__ = ["BagModel"]
 WATCHED_BAGS = 64
 
 _CORES: dict[type[Settings], Any] = {
+    AutoSettings: AutoModel,
     RobustSettings: RobustNetwork,
     NetworkSettings: PaperNetwork,
     RidgeSettings: RidgeModel,
@@ -99,11 +108,11 @@ class BagModel(nn.Module):
     def forward(self, bags: Bags) -> Tensor:
         return self.labels.decode(self.core(self.encoder(bags)))
 
-    def fit_encoding(self, train: Subset) -> None:
+    def fit_encoding(self, train: Subset, transform: bool = False) -> None:
         """Learn the encoder, the ranges and the labels' scale from the training bags."""
         self.encoder.fit(train.sample_points())
         self.ranges.fit(self._folded(train.sample_bags()))
-        self.labels.fit(train.targets)
+        self.labels.fit(train.targets, transform)
 
     def prediction(self, bags: Bags | Subset, coverage: float | None = None) -> Prediction:
         """Predict for bags whose columns are in the schema's order, with intervals if a coverage is given."""
@@ -135,7 +144,8 @@ class BagModel(nn.Module):
     @torch.no_grad()
     def amplitudes(self, bags: Bags) -> Tensor:
         """Return |φ| at the model's frequencies, shape ``(B, m)``. Near 1 / √n, a phase is mostly sampling noise."""
-        return torch.hypot(*self.core.summarise(self.encoder(bags)).cf.unbind(-1))
+        summary = self.core.summarise(self.encoder(bags))
+        return torch.hypot(*torch.cat([summary.cf, *summary.spectra.values()], 1).unbind(-1))
 
     def _watched(self, source: Any) -> Bags:
         """Read the bags, and warn of a change of unit, which a few of them are enough to show."""

@@ -8,6 +8,7 @@ from phasenet.options import Count, NonNegative, Options, Positive, defaults, up
 
 __all__ = [
     "MODELS",
+    "AutoSettings",
     "NetworkSettings",
     "RidgeSettings",
     "RobustSettings",
@@ -51,6 +52,11 @@ class RobustSettings(Settings):
     weight_decay: NonNegative
 
 
+@dataclass(frozen=True)
+class AutoSettings(RobustSettings):
+    pass
+
+
 Grid = Annotated[list[Positive], bool, "at least one value"]
 
 
@@ -68,6 +74,7 @@ class TwoLevelSettings(RidgeSettings):
 
 
 MODELS: dict[str, type[Settings]] = {
+    "auto": AutoSettings,
     "robust": RobustSettings,
     **dict.fromkeys(["phase_net", "fourier_net"], NetworkSettings),
     **dict.fromkeys(["plrr", "glrr", "lgrr"], RidgeSettings),

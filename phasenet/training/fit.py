@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from phasenet.errors import InputError
 from phasenet.models import BagModel, Settings
-from phasenet.models.settings import NetworkSettings, RidgeSettings, RobustSettings, TwoLevelSettings
+from phasenet.models.settings import AutoSettings, NetworkSettings, RidgeSettings, RobustSettings, TwoLevelSettings
+from phasenet.training.auto import fit_auto
 from phasenet.training.job import Fit, Job
 from phasenet.training.network import fit_network
 from phasenet.training.ridge import fit_ridge
@@ -12,23 +13,34 @@ from phasenet.training.robust import fit_robust
 
 __all__ = ["fit"]
 
-# Each is given a model whose encoding is fitted.
-_FITTERS: dict[type[Settings], Callable[[BagModel, Job], Fit]] = {
-    RobustSettings: fit_robust,
-    NetworkSettings: fit_network,
-    RidgeSettings: fit_ridge,
-    TwoLevelSettings: fit_ridge,
+Fitter = Callable[[BagModel, Job], Fit]
+
+
+def _held_out(fitter: Fitter) -> Fitter:
+    """Give a fitter an encoding that is learned from the training bags, and calibrate on bags that it never sees."""
+
+    def run(model: BagModel, job: Job) -> Fit:
+        model.fit_encoding(job.parts.train)
+        fitted = fitter(model, job)
+        if bags := job.parts.calibration:
+            model.calibration.fit(model.labels.misses(model.outputs(bags), model.labels.encode(bags.targets)))
+        return fitted
+
+    return run
+
+
+_FITTERS: dict[type[Settings], Fitter] = {
+    AutoSettings: fit_auto,
+    RobustSettings: _held_out(fit_robust),
+    NetworkSettings: _held_out(fit_network),
+    RidgeSettings: _held_out(fit_ridge),
+    TwoLevelSettings: _held_out(fit_ridge),
 }
 
 
 def fit(settings: Settings, job: Job) -> Fit:
-    """Fit a model, choosing among its candidates on the validation bags, and calibrate its intervals."""
-    train, calibration = job.parts.train, job.parts.calibration
+    """Fit a model, with its intervals, to a job's bags."""
+    train = job.parts.train
     if len(train) < 2:
         raise InputError(f"too few bags: the split leaves {len(train)} to train on, and at least 2 are needed")
-    model = BagModel(settings, train.dataset.schema).to(job.options.device).eval()
-    model.fit_encoding(train)
-    fitted = _FITTERS[type(settings)](model, job)
-    if calibration is not None:
-        model.calibration.fit(model.labels.misses(model.outputs(calibration), model.labels.encode(calibration.targets)))
-    return fitted
+    return _FITTERS[type(settings)](BagModel(settings, train.dataset.schema).to(job.options.device).eval(), job)

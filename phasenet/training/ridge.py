@@ -119,16 +119,9 @@ class RidgeSearch:
         self.core.weights.copy_(self.sharpness * path.solutions[0])
 
     def _sharpness(self) -> float:
-        """Return the factor that best turns fitted one-hot rows into logits. Smoothing keeps it finite."""
         source = self.sources[1]
         outputs = torch.cat([self.core(source.take(part)[0]) for part in source.parts])
-
-        def loss(factor: float) -> float:
-            return torch.nn.functional.cross_entropy(
-                factor * outputs, source.targets.double(), label_smoothing=1 / (1 + len(outputs))
-            ).item()
-
-        return min((2 ** (step / 4) for step in range(21)), key=loss)
+        return self.model.labels.sharpness(outputs, source.targets, len(outputs))
 
     def _candidates(self, bandwidth: float) -> list[_Candidate]:
         """Go through the bags once for all the second-level choices."""

@@ -1,0 +1,94 @@
+"""``auto``, the default model: a stack for clean bags, a stack for noisy ones, and a network."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from phasenet.models.core import Summary
+from phasenet.models.perceptrons import NoiseTrained
+from phasenet.models.settings import AutoSettings
+from phasenet.models.stack import Features, Stack
+from phasenet.models.views import Views
+from phasenet.ops.bags import Bags
+from phasenet.schema import Schema
+
+__all__ = ["AutoModel"]
+
+VIEWS = ["coarse", "fine", "ranked", "marginals", "tails", "columns"]
+CLUES = 6  # that an error scale is predicted from
+
+
+class AutoModel(NoiseTrained):
+    """Three opinions, mixed by how likely the bag is to be clean. Until the stacks are fitted it is just the network.
+
+    The noisy stack has one more output: the logarithm of the bag's noise level.
+
+    Attributes:
+        gate: The slope and intercept that turn that into the logit of the bag being clean.
+        shares: For a clean bag and for a noisy one, the weights of the clean stack, the noisy stack and the network.
+        error_weights: From :meth:`clues` to the logarithm of each target's error scale.
+    """
+
+    fewest_batches = 4
+    gate: Tensor
+    shares: Tensor
+    error_weights: Tensor
+
+    def __init__(self, settings: AutoSettings, schema: Schema) -> None:
+        super().__init__(settings, schema)
+        self.views, views = Views(len(schema.names), settings.ridge_frequencies), VIEWS + ["size"] * settings.use_size
+        self.clean, self.noisy = Stack(views, schema.num_outputs), Stack(views, schema.num_outputs + 1)
+        self.register_buffer("gate", torch.tensor([0.0, 100.0]))
+        self.register_buffer("shares", torch.tensor([[0.0, 0.0, 1.0]] * 2))
+        self.register_buffer("error_weights", torch.zeros(schema.num_outputs, CLUES))
+
+    def summarise(self, bags: Bags) -> Summary:
+        if not self.clean.used:
+            return super().summarise(bags)
+        summary = self.views(bags, {view for part in self.clean.used + self.noisy.used for view in part.views})
+        return replace(summary, cf=self.layer.characteristic(bags)) if self.shares[:, 2].any() else summary
+
+    def features(self, summary: Summary) -> Features:
+        """Return what the stacks read."""
+        return self.views.features(summary) | (
+            {"size": self.size_feature(summary.sizes)} if self.settings.use_size else {}
+        )
+
+    def learned(self, summary: Summary) -> Tensor:
+        """Return the network's opinion."""
+        return self.opinions(summary.cf, summary.sizes)[0].mean(0)
+
+    def head(self, summary: Summary) -> Tensor:
+        if not self.clean.used:
+            return self.learned(summary)
+        clean = self.clean(features := self.features(summary))
+        noisy = self.noisy(features) if self.noise else torch.nn.functional.pad(clean, (0, 1))
+        outputs = self.mix(clean, noisy, self.learned(summary) if summary.cf.shape[1] else clean)
+        return torch.cat([outputs, self.error_scales(outputs, noisy[:, -1], summary.sizes)], 1)
+
+    def cleanness(self, levels: Tensor) -> Tensor:
+        """Return the probability that each bag is clean, shape ``(B, 1)``, given its estimated log noise level."""
+        return (self.gate[0] * levels + self.gate[1]).sigmoid()[:, None]
+
+    def mix(self, clean: Tensor, noisy: Tensor, learned: Tensor) -> Tensor:
+        """Return the prediction, given the three opinions."""
+        weights = self.shares[1].lerp(self.shares[0], self.cleanness(noisy[:, -1]))
+        return (torch.stack([clean, noisy[:, :-1], learned], -1) * weights[:, None]).sum(-1)
+
+    def clues(self, outputs: Tensor, levels: Tensor, sizes: Tensor) -> Tensor:
+        """Return ``(B, outputs, CLUES)`` facts that go with the size of an error."""
+        values, noisiness = outputs.clamp(-3, 3), 1 - self.cleanness(levels)
+        facts = (
+            torch.ones_like(values),
+            noisiness,
+            noisiness * levels[:, None],
+            self.size_feature(sizes),
+            values,
+            values.abs(),
+        )
+        return torch.stack(torch.broadcast_tensors(*facts), -1)
+
+    def error_scales(self, outputs: Tensor, levels: Tensor, sizes: Tensor) -> Tensor:
+        """Return what each prediction's error is proportional to."""
+        return ((self.clues(outputs, levels, sizes) * self.error_weights).sum(-1) + self.smallness(sizes)).exp()

@@ -1,0 +1,101 @@
+"""A weighted sum of kernel ridge models, each on some view of the bags."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+__all__ = ["KERNELS", "Features", "Part", "Stack"]
+
+Features = dict[str, Tensor]  # for each view, a row for each bag
+
+# Of two bags' inner product and squared distance, in units of the median squared distance.
+KERNELS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "linear": lambda products, _: products,
+    "gaussian": lambda _, squares: (-0.3 * squares).exp(),
+    "laplace": lambda _, squares: (-(squares + 0.01).sqrt()).exp(),
+}
+REACH = 8.0  # of a feature, in median distances between bags; beyond it a linear kernel would run wild
+
+
+class Part(nn.Module):
+    """Kernel expansions about some landmark bags. Its tensors take their sizes from the fit, and are empty if unused.
+
+    Attributes:
+        chosen: The positions of the features that it reads, or none for all.
+        kernels: The positions in ``KERNELS`` of those that it uses.
+        coefficients: For each of those, shape ``(landmarks, outputs)``, with the kernel's weight in them.
+    """
+
+    chosen: Tensor
+    centre: Tensor
+    gain: Tensor
+    landmarks: Tensor
+    kernels: Tensor
+    coefficients: Tensor
+
+    def __init__(self, views: list[str]) -> None:
+        super().__init__()
+        self.views = views
+        self.clear()
+
+    def clear(self) -> None:
+        """Leave the part unused."""
+        kinds = {"chosen": torch.int64, "kernels": torch.int64, "coefficients": torch.float64}
+        for name in ("chosen", "centre", "gain", "landmarks", "kernels", "coefficients"):
+            self.register_buffer(name, torch.empty(0, dtype=kinds.get(name, torch.float32)))
+
+    def inputs(self, features: Features) -> Tensor:
+        """Return the features that it reads, side by side."""
+        joined = features[self.views[0]] if len(self.views) == 1 else torch.cat([features[v] for v in self.views], 1)
+        return joined[:, self.chosen] if len(self.chosen) else joined
+
+    def place(self, features: Features) -> Tensor:
+        """Return the bags in the landmarks' coordinates."""
+        return ((self.inputs(features) - self.centre) * self.gain).clamp(-REACH, REACH)
+
+    def similarities(self, places: Tensor, kernels: list[int]) -> Iterator[Tensor]:
+        """Yield each kernel between some places and the landmarks, plus 1 for an intercept.
+
+        A small penalty magnifies rounding, so this is in float64.
+        """
+        rows, landmarks = places.double(), self.landmarks.double()
+        products = rows @ landmarks.T
+        squares = (rows.square().sum(1, keepdim=True) + landmarks.square().sum(1)).sub_(products, alpha=2)
+        for number in kernels:
+            yield list(KERNELS.values())[number](products, squares) + 1
+
+    def forward(self, features: Features) -> Tensor:
+        terms = zip(self.similarities(self.place(features), self.kernels.tolist()), self.coefficients, strict=True)
+        return torch.stack([kernel @ coefficients for kernel, coefficients in terms]).sum(0)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        for name, own in self.named_buffers():
+            if prefix + name in state:
+                setattr(self, name, own.new_empty(state[prefix + name].shape))
+        super()._load_from_state_dict(state, prefix, *arguments)
+
+
+class Stack(nn.Module):
+    """Maps features to ``gain`` × the sum of its parts + ``bias``. Parts are named by their views."""
+
+    gain: Tensor
+    bias: Tensor
+
+    def __init__(self, views: list[str], outputs: int) -> None:
+        super().__init__()
+        self.parts = {name: Part([name]) for name in views}
+        self.parts |= {"all": Part(views), "few": Part(["columns"]), "several": Part(["columns"])}
+        for name, part in self.parts.items():
+            self.add_module(name, part)
+        self.register_buffer("gain", torch.ones(outputs, dtype=torch.float64))
+        self.register_buffer("bias", torch.zeros(outputs, dtype=torch.float64))
+
+    @property
+    def used(self) -> list[Part]:
+        """The parts that have any weight."""
+        return [part for part in self.parts.values() if len(part.kernels)]
+
+    def forward(self, features: Features) -> Tensor:
+        return (self.gain * torch.stack([part(features) for part in self.used]).sum(0) + self.bias).float()

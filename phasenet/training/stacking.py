@@ -1,0 +1,187 @@
+"""Fitting a stack's parts, and weighting them by their predictions for left-out groups."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phasenet.models.stack import KERNELS, Features, Part, Stack
+from phasenet.ops.tensors import Integers
+from phasenet.training.kernel_ridge import KernelPath, group_blocks, whitener
+
+__all__ = ["Plan", "Rows", "Term", "fit_stack", "refit_stack"]
+
+Plan = dict[str, tuple[int, list[str]]]  # for each part, its most landmarks and its kernels
+
+SCREENED = {"few": 3, "several": 12}  # the features that these parts keep
+SCREENING_FOLDS = 5
+RESAMPLES, ROUNDS = 64, 10
+LEAST_WEIGHT = 0.04
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Bags, or copies of them, in random order, since the first ones become landmarks.
+
+    Attributes:
+        heads: The columns of the targets that are weighted together.
+        labels: How many of the columns are labels.
+        bags: Numbers each row's bag, from 0.
+        groups: Likewise its group, which is left out as a whole.
+    """
+
+    features: Features
+    targets: Tensor
+    heads: list[slice]
+    labels: int
+    bags: Integers
+    groups: Integers
+
+    @cached_property
+    def centred(self) -> Tensor:
+        return (self.targets - self.targets.mean(0)).double()
+
+    @cached_property
+    def blocks(self) -> list[Tensor]:
+        return group_blocks(self.groups, self.targets.device)
+
+    @cached_property
+    def resamples(self) -> Tensor:
+        """Each row's weight in each draw of a Bayesian bootstrap over the bags."""
+        draws = np.random.default_rng(0).standard_exponential((RESAMPLES, self.bags.max() + 1))
+        return torch.from_numpy(draws[:, self.bags]).to(self.centred)
+
+
+class Term(NamedTuple):
+    """One kernel of one part. The tensors have a last axis for the targets."""
+
+    part: str
+    kernel: str
+    left_out: Tensor
+    coefficients: Tensor
+    penalty: Tensor
+    weight: Tensor
+
+
+def _typical_distance(rows: Tensor) -> Tensor:
+    squares = torch.cat([(rows[:512] - rows[:512].roll(shift, 0)).square().sum(1) for shift in (1, 2, 3, 5)])
+    return squares.where(squares > 1e-10, torch.nan).nanmedian().sqrt().nan_to_num(torch.inf)
+
+
+def _set_up(part: Part, features: Features, landmarks: int) -> None:
+    """Give each view an equal say and a median distance of 1, and take the first rows for landmarks."""
+    gains = []
+    for view in part.views:
+        rows = part.inputs(features) if len(part.views) == 1 else features[view]
+        # Unlike values of φ or K along like directions, each column's facts have units of their own.
+        gain = 1 / (rows.std(0) + 1e-4) if view == "columns" else torch.ones_like(rows[0])
+        gains.append(gain / _typical_distance(rows[:512] * gain) / len(part.views) ** 0.5)
+    part.centre, part.gain = torch.cat([features[view].mean(0) for view in part.views]), torch.cat(gains)
+    part.centre = part.centre[part.chosen] if len(part.chosen) else part.centre
+    part.landmarks = part.place({view: features[view][:landmarks] for view in part.views})
+
+
+def _terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]) -> list[Term]:
+    """Fit each kernel, with its penalties averaged by the likelihood of their left-out errors."""
+    _set_up(part, rows.features, landmarks)
+    terms, count = [], rows.bags.max() + 1
+    for kernel, matrix in zip(
+        kernels, part.similarities(part.place(rows.features), [list(KERNELS).index(k) for k in kernels]), strict=True
+    ):
+        path = KernelPath(matrix, rows.centred)
+        left_out = path.left_out(rows.blocks)
+        errors = (left_out - rows.centred).square().sum(1).nan_to_num(1e300)
+        for head in rows.heads:
+            errors[:, head] = errors[:, head].mean(1, keepdim=True)
+        shares = (-count / 2 * (errors + 1e-300).log()).softmax(0)
+        left_out, coefficients = ((own.nan_to_num() * shares[:, None]).sum(0) for own in (left_out, path.coefficients))
+        terms.append(Term(name, kernel, left_out, coefficients, (path.penalties.log() @ shares).exp(), shares[0]))
+    return terms
+
+
+def _screened_terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]) -> list[Term]:
+    """Keep the features that go most with the labels. A row's left-out prediction uses a choice made without it."""
+    values, labels = rows.features[part.views[0]], rows.centred[:, : rows.labels].float()
+    standardised = (values - values.mean(0)) / (values.std(0) + 1e-4)
+    fits: dict[tuple[int, ...], list[Term]] = {}
+
+    def fit(seen: Tensor) -> list[Term]:
+        strengths = (standardised[seen].T @ (labels[seen] - labels[seen].mean(0))).square().sum(1)
+        part.chosen = strengths.argsort(descending=True, stable=True)[: SCREENED[name]].sort().values
+        if (key := tuple(part.chosen.tolist())) not in fits:
+            fits[key] = _terms(name, part, rows, landmarks, kernels)
+        _set_up(part, rows.features, landmarks)
+        return fits[key]
+
+    folds = torch.from_numpy(rows.groups % SCREENING_FOLDS).to(values.device)
+    left_out = rows.centred.new_zeros(len(kernels), *rows.centred.shape)
+    for fold in folds.unique():
+        left_out[:, folds == fold] = torch.stack([term.left_out[folds == fold] for term in fit(folds != fold)])
+    return [term._replace(left_out=own) for term, own in zip(fit(folds >= 0), left_out, strict=True)]
+
+
+def _weights(errors: Tensor, resamples: Tensor) -> Tensor:
+    """Pick terms greedily, with replacement, on each resample, given their errors of shape ``(terms, rows, T)``."""
+    products = torch.einsum("bn,npq->bpq", resamples, torch.einsum("pnt,qnt->npq", errors, errors))
+    counts = products.new_zeros(products.shape[:2])
+    for _ in range(ROUNDS):
+        rises = 2 * (products @ counts[..., None])[..., 0] + products.diagonal(dim1=1, dim2=2)
+        counts += torch.nn.functional.one_hot(rises.argmin(1), len(errors))
+    weights = counts.mean(0) / ROUNDS
+    weights = weights * (weights >= LEAST_WEIGHT)
+    return weights / weights.sum()
+
+
+def fit_stack(stack: Stack, rows: Rows, plan: Plan) -> tuple[Tensor, list[Term]]:
+    """Fit a stack, and return its left-out predictions and the terms that have any weight."""
+    terms = [
+        term
+        for name in stack.parts
+        if name in plan
+        for term in (_screened_terms if name in SCREENED else _terms)(name, stack.parts[name], rows, *plan[name])
+    ]
+    left_out = torch.stack([term.left_out for term in terms])
+    weights = torch.zeros_like(left_out[:, 0])
+    for head in rows.heads:
+        weights[:, head] = _weights((left_out - rows.centred)[..., head], rows.resamples)[:, None]
+    terms = [term._replace(weight=weight) for term, weight in zip(terms, weights, strict=True) if weight.any()]
+    _install(stack, terms)
+    stack.bias.copy_(rows.targets.mean(0))
+    return ((left_out * weights[:, None]).sum(0) + stack.bias).float(), terms
+
+
+def _install(stack: Stack, terms: list[Term]) -> None:
+    for name, part in stack.parts.items():
+        if own := [term for term in terms if term.part == name]:
+            part.kernels = torch.tensor([list(KERNELS).index(term.kernel) for term in own])
+            part.coefficients = torch.stack([term.coefficients * term.weight for term in own])
+        else:
+            part.clear()
+    stack.to(stack.bias.device)
+
+
+def refit_stack(stack: Stack, terms: list[Term], blocks: Iterable[tuple[Features, Tensor]]) -> None:
+    """Solve for the coefficients again, from one pass over any number of bags with their centred targets."""
+    sums = [[torch.zeros((), device=stack.bias.device)] * 2 for _ in terms]
+    bases = []
+    for term in terms:
+        part = stack.parts[term.part]
+        bases.append(whitener(next(part.similarities(part.landmarks, [list(KERNELS).index(term.kernel)]))))
+    for features, targets in blocks:
+        kernels = (
+            kernel for part in stack.used for kernel in part.similarities(part.place(features), part.kernels.tolist())
+        )
+        for own, basis, kernel in zip(sums, bases, kernels, strict=True):
+            rows = kernel @ basis
+            own[:] = own[0] + rows.T @ rows, own[1] + rows.T @ targets.double()
+    refitted = []
+    for term, basis, (squares, products) in zip(terms, bases, sums, strict=True):
+        values, vectors = torch.linalg.eigh(squares)
+        refitted.append(
+            term._replace(coefficients=basis @ (vectors @ (vectors.T @ products / (values[:, None] + term.penalty))))
+        )
+    _install(stack, refitted)
