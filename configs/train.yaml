@@ -2,7 +2,7 @@
 # For example: dataset=table dataset.path=my.csv dataset.bag=group dataset.target=mass hydra.run.dir=run
 defaults:
   - dataset: gama
-  - model: robust
+  - model: auto
   - noise: gaussian
   - trainer: default
   - command
@@ -10,7 +10,7 @@ defaults:
   - experiment: null
 
 seed: 0 # for the first frequencies, the order of batches and the test noise
-folds: null # a number replaces the validation error by that of k-fold cross-validation
+folds: null # a number replaces the validation error by that of k-fold cross-validation. Without test bags, null is 5
 resume: null # the folder of an interrupted run, which goes on there with its own settings
 
 hydra:

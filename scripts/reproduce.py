@@ -17,6 +17,7 @@ from timing import print_header, print_row
 
 from phasenet.datasets import Split, load_split
 from phasenet.errors import InputError
+from phasenet.evaluation.assessment import pooled
 from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.models import BagModel, model_settings
 from phasenet.options import defaults
@@ -81,7 +82,12 @@ def aerosol(split: Split, effort: Effort) -> Errors:
             for values in itertools.product(*grid.values())
         ]
         best = (
-            min(tried, key=lambda settings: cross_validate(settings, Job(split, options, 0), 3, 0)["mse"])
+            min(
+                tried,
+                key=lambda settings: sum(
+                    error**2 for error in pooled(cross_validate(settings, Job(split, options, 0), 3, 0))[2]
+                ),
+            )
             if grid
             else tried[0]
         )

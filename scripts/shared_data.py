@@ -1,6 +1,10 @@
 """The benchmark data, given the folder that holds it."""
 
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from phasenet.datasets import Split, load_split
 
@@ -12,3 +16,37 @@ def simulated_split(folder: Path, name: str, split_seed: int = 0) -> Split:
     """Split ``simulated/<name>.parquet`` as ``train`` would."""
     path = folder / "simulated" / f"{name}.parquet"
     return load_split("table", path=str(path), bag="bag", target=SIMULATED[name], split_seed=split_seed)
+
+
+class RealSet(NamedTuple):
+    """An observed data set. Classes are numbered from 0."""
+
+    bags: list[np.ndarray]
+    y: np.ndarray
+    classes: bool
+    groups: np.ndarray
+    folds: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "RealSet":
+        bags = [self.bags[i] for i in np.flatnonzero(chosen)]
+        return RealSet(bags, self.y[chosen], self.classes, self.groups[chosen], self.folds[chosen])
+
+    def error(self, predicted: np.ndarray) -> float:
+        """Return out-of-fold predictions' RMSE over the training mean's. For classes, that is on probabilities."""
+        truth = np.eye(self.y.max() + 1)[self.y] if self.classes else self.y
+        means = np.array([truth[self.folds != fold].mean(0) for fold in range(5)])[self.folds]
+        return float(np.linalg.norm(predicted - truth) / np.linalg.norm(means - truth))
+
+
+def real_scores(folder: Path) -> pd.DataFrame:
+    """Return the peers' recorded errors, with a row for each observed data set."""
+    return pd.read_csv(folder / "real" / "scores.csv", index_col="name")
+
+
+def real_set(folder: Path, name: str) -> RealSet:
+    """Read ``real/<name>.parquet``, which has the columns bag, target, group and fold, and then the features."""
+    grouped = pd.read_parquet(folder / "real" / f"{name}.parquet").groupby("bag")
+    bags = [rows.drop(columns=["bag", "target", "group", "fold"]).to_numpy(np.float32) for _, rows in grouped]
+    y, groups, folds = (grouped[column].first().to_numpy() for column in ("target", "group", "fold"))
+    classes = y.dtype == object
+    return RealSet(bags, np.unique(y, return_inverse=True)[1] if classes else y.astype(float), classes, groups, folds)

@@ -91,7 +91,7 @@ def test_every_config_composes(choice):
     assert {**parsed, "dataset": config["dataset"]["name"]}.get(group, name) == name or choice == "noise=none"
 
 
-@pytest.mark.parametrize("model", ["model=robust", "model=phase_net"])
+@pytest.mark.parametrize("model", ["model=auto", "model=phase_net"])
 def test_an_interrupted_run_resumes_to_the_same_model(command, monkeypatch, capsys, model):
     from phasenet.training.module import NetworkModule
 
@@ -171,6 +171,7 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
 
     command("evaluate", "checkpoint=run/model.pt", *QUICK[2:], "hydra.run.dir=again")
     assert all(metrics("again")[key] == metrics()[key] for key in ("test", "noise", "mean_predictor"))
+    columns["r"] = columns["r"] + 0.01
     write_table("part.csv", [(name, cells[30:630]) for name, cells in reversed(columns.items())])
     command(
         "evaluate", "checkpoint=run", "dataset=table", "dataset.path=part.csv", "noise=laplace", "hydra.run.dir=other"
@@ -186,7 +187,7 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
 def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
     _, columns = catalogue
     name = "<script>$\\frac$</script>"
-    labels = np.where(np.arange(60) % 2, 1.0, -1.0).repeat(30)
+    labels = np.where(np.arange(60) % 2, 1.5, -1.5).repeat(30)
     write_table("my.csv", [("group", columns["group"]), ("v", columns["v"]), (name, labels)])
     printed = command(
         "train",
@@ -212,7 +213,10 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         (["train", "epochs=3"], "did you mean trainer.max_epochs"),
         (["train", "modle=plrr"], "did you mean model"),
         (["train", "model=plr"], "(?s)model/plr.*plrr"),
-        (["train", "-m", "model=robust,plrr", "model.noise=0,3"], "model.noise can be set only with model=robust"),
+        (
+            ["train", "-m", "model=robust,plrr", "model.noise=0,3"],
+            "model.noise can be set only with model=auto or robust",
+        ),
         (["train", f"hydra.run.dir={__file__}/run"], "Not a directory"),
         (["predict", "model=run"], "predict takes checkpoint, input"),
         (["train", "dataset.target=log_mas"], "Did you mean 'log_mass'"),
@@ -260,7 +264,7 @@ def test_names_need_no_second_quotes_and_advice_can_be_followed(command, catalog
         command("train", *arguments)
     arguments += ["dataset.drop_missing=true", "hydra.run.dir=run"]
     printed = command("train", *arguments)
-    assert "Features: vitesse (µm), r=1, twin (constant in each bag)." in printed and "task=classification" in printed
+    assert "Features: vitesse (µm), r=1, twin (constant in each bag)." in printed and "AUC" in printed
     command("train", *arguments, "dataset.features=[r=1, vitesse (µm)]")
     assert load("run").schema.features == ["r=1", "vitesse (µm)"]
 
@@ -381,7 +385,9 @@ def test_a_file_for_each_bag_with_intervals(command, catalogue):
     np.testing.assert_allclose(bounds, load("run").predict_interval(bags[10:20], 0.8), atol=1e-4)
 
 
-def test_gama_prepares_for_no_noise_unless_told(command):
+def test_on_gama_robust_prepares_for_no_noise_unless_told(command):
     for arguments, level in ([], 0), (["model.noise=2"], 2):
-        command("train", *QUICK[:1], "trainer.max_epochs=1", "noise=none", *arguments, "hydra.run.dir=run")
-        assert (load("run").settings.name, load("run").settings.noise) == ("robust", level)
+        command(
+            "train", *QUICK[:1], "trainer.max_epochs=1", "noise=none", "model=robust", *arguments, "hydra.run.dir=run"
+        )
+        assert load("run").settings.noise == level

@@ -51,7 +51,7 @@ def test_searches_and_pipelines(bags):
         assert cross_val_score(make_pipeline(features(32, random_state=0), RidgeCV()), bags, Y, cv=2).min() > 0.5
 
 
-@pytest.mark.parametrize("model", ["robust", "phase_net", "plrr"])
+@pytest.mark.parametrize("model", ["auto", "robust", "phase_net", "plrr"])
 @pytest.mark.parametrize("names", [[False, True], ["low", "middle", "high"]])
 def test_classifier(model, names):
     labels = np.array(names)[((Y - 1) / 3 * len(names)).astype(int)]

@@ -123,13 +123,13 @@ def test_folders_patterns_and_a_table_of_labels():
         check("shards", labels="labels.csv")
 
 
-def test_labels_decide_the_task_only_if_none_is_a_number():
+def test_labels_decide_the_task_only_if_they_are_flags_or_text():
     def load(labels, **options):
         write_table("a.csv", [*list(COLUMNS.items())[:3], ("y", np.repeat(labels, 2).tolist())])
         return load_dataset("table", path="a.csv", bag="id", target="y", **options)
 
     assert load(["b", "a", "b"]).targets[:, 0].tolist() == [1, 0, 1]
-    assert load([0, 1, 0]).schema.classes == [] and load([0, 1, 0], task="classification").schema.classes == ["0", "1"]
+    assert load([0, 1, 0], task="regression").schema.classes == [] and load([0, 1, 0]).schema.classes == ["0", "1"]
     assert load(["1", "1.0", "0"], task="classification").schema.classes == ["0", "1"]
     assert load(["1", "-9", "0"], task="classification", missing=[-9], drop_missing=True).ids == ["7", "5"]
     for labels, message in (

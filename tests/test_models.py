@@ -18,7 +18,7 @@ from phasenet.evaluation.assessment import assess
 from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.evaluation.reliance import reliance
 from phasenet.evaluation.scores import scores
-from phasenet.models import MODELS, BagModel, Prediction, model_settings, save
+from phasenet.models import MODELS, Prediction, model_settings, save
 from phasenet.schema import Schema
 from phasenet.training import crossval, source
 from phasenet.training.fit import fit
@@ -31,7 +31,7 @@ Y = Schema(["x"], ["y"])
 
 def fitted(split, name, epochs=15, device="cpu", seed=0, **changes):
     small = {"outer_frequencies": 32} if name in ("pgrr", "ggrr") else {}
-    small = {"ridge_frequencies": 16, "width": 16} if name == "robust" else small
+    small = {"ridge_frequencies": 16, "width": 16} if name in ("auto", "robust") else small
     settings = model_settings(name, **{"num_frequencies": 24, **small, **changes})
     options = TrainerOptions.of(max_epochs=epochs, accelerator=device, enable_progress_bar=False)
     return fit(settings, Job(split, options, seed))
@@ -67,7 +67,7 @@ def test_every_model_learns_and_predicts_consistently(small, name, device, tmp_p
     assert np.concatenate([model.train().predict([bag]) for bag in bags]) == close
 
 
-@pytest.mark.parametrize("name", ["robust", "phase_net", "plrr"])
+@pytest.mark.parametrize("name", ["auto", "robust", "phase_net", "plrr"])
 def test_units_constant_columns_and_wild_values_do_not_matter(small, name):
     bags = small.train.dataset.bags
     speed = 13.8 + 1e-7 * bags.points.abs()
@@ -82,7 +82,7 @@ def test_units_constant_columns_and_wild_values_do_not_matter(small, name):
     assert error_ratio(fitted(awkward, name).model, awkward) < 1.25 * error_ratio(fitted(small, name).model, small)
 
 
-@pytest.mark.parametrize("name", ["robust", "fourier_net", "glrr"])
+@pytest.mark.parametrize("name", ["auto", "robust", "fourier_net", "glrr"])
 def test_several_targets(small, name):
     y = small.train.dataset.targets
     split = changed(
@@ -93,7 +93,7 @@ def test_several_targets(small, name):
     assert result.metrics["test"]["targets"]["b"]["r2"] > 0.6
 
 
-@pytest.mark.parametrize("name", ["robust", "phase_net", "plrr"])
+@pytest.mark.parametrize("name", ["auto", "robust", "phase_net", "plrr"])
 def test_test_bags_steer_nothing_and_streaming_changes_nothing(small, name, monkeypatch):
     expected = predict_subset(fitted(small, name, 3).model, small.test)
     data = small.train.dataset
@@ -168,19 +168,12 @@ def test_ridge_models_agree_with_scikit_learn_on_their_features(small, name):
 
 def test_cross_validation_keeps_groups_together_and_test_bags_out(small, monkeypatch):
     seen, groups = [], small.train.dataset.groups
-
-    def watched_fit(settings, job):
-        result = fit(settings, job)
-        seen.append([job.parts.train, job.parts.validation])
-        result.model.prediction = lambda part: seen.append([part]) or BagModel.prediction(result.model, part)
-        return result
-
-    monkeypatch.setattr(crossval, "fit", watched_fit)
-    found = crossval.cross_validate(model_settings("lgrr", num_frequencies=8), Job(small, TrainerOptions.of(), 0), 3, 0)
-    assert len(found["folds"]) == 3 and min(found["folds"]) <= found["rmse"] <= max(found["folds"])
-    for fitting, scored in zip(seen[::2], seen[1::2], strict=True):
-        assert sorted(g for part in (*fitting, *scored, small.test) for g in set(groups[part.index])) == list(range(67))
-    assert sum(len(part) for (part,) in seen[1::2]) == len(small.fitting)
+    monkeypatch.setattr(crossval, "fit", lambda settings, job: seen.append(job.parts) or fit(settings, job))
+    trials = crossval.cross_validate(model_settings("lgrr"), Job(small, TrainerOptions.of(), 0), 3, 0)
+    for parts, (_, scored) in zip(seen, trials, strict=True):
+        all_parts = filter(None, [*vars(parts).values(), scored, small.test])
+        assert sorted(g for part in all_parts for g in set(groups[part.index])) == list(range(67))
+    assert len(trials) == 3 and sum(len(scored) for _, scored in trials) == len(small.fitting)
 
 
 def test_metrics_do_not_depend_on_units():
@@ -292,20 +285,21 @@ def skewed():
     return split_dataset(dataset, SplitOptions(0.4, 0.1, 0.2, 0))
 
 
-def test_robust_resists_noise_and_knows_when_it_is_unsure(skewed):
+@pytest.mark.parametrize("model", ["auto", "robust"])
+def test_training_with_noise_resists_it_and_knows_when_it_is_unsure(skewed, model):
     def report(name):
         return assess(
             fitted(skewed, name).model, skewed.test, NoiseOptions.of(levels=[1, 3], repeats=2, family="laplace"), 0
         )
 
-    result, ridge = report("robust"), report("glrr").metrics
+    result, ridge = report(model), report("glrr").metrics
     robust = result.metrics
     assert robust["test"]["rmse"] < 1.05 * ridge["test"]["rmse"]
     assert robust["noise"][1]["rmse"] < 0.85 * ridge["noise"][1]["rmse"]
     assert all(0.85 < own["test"]["coverage"] < 0.95 for own in (robust, ridge))
     assert robust["noise"][0]["coverage"] > 0.8 and robust["noise"][0]["width"] > 1.3 * robust["test"]["width"]
     assert robust["by_size"][0]["width"] > 1.3 * robust["by_size"][-1]["width"]
-    assert robust["reliance"]["phase_share"] > 0.8
+    assert robust["reliance"]["phase_share"] > (0.8 if model == "robust" else 0.5)
     assert robust["reliance"]["features"]["shifted"] > 10 * abs(robust["reliance"]["features"]["idle"])
 
     bags = list(skewed.test.gather())

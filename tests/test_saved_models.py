@@ -16,7 +16,7 @@ from phasenet.models import MODELS
 from phasenet.models.migrations import FORMAT_VERSION, MIGRATIONS
 
 FOLDER = Path(__file__).parent / "saved_models"
-KINDS = [*MODELS, "robust_classifier"]
+KINDS = [*MODELS, "auto_classifier", "robust_classifier"]
 
 
 def answers(model, bags):
@@ -72,6 +72,7 @@ if __name__ == "__main__":
     for kind in KINDS:
         name, path = kind.removesuffix("_classifier"), FOLDER / f"format{FORMAT_VERSION}" / f"{kind}.pt"
         small = {
+            "auto": {"width": 4, "ridge_frequencies": 2},
             "robust": {"width": 4, "ridge_frequencies": 4},
             "pgrr": {"outer_frequencies": 4},
             "ggrr": {"outer_frequencies": 4},

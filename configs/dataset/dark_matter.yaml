@@ -1,6 +1,7 @@
 # Simulated galaxy clusters, each seen along three lines of sight, or a catalogue of your own.
 defaults: [/splitting@_here_, /reading@_here_, _self_]
 name: dark_matter
+test_fraction: null # null is 0.2; or 0, which cross-validates, for your own catalogue below 500 bags
 validation_fraction: 0.135 # with the 1,000 for calibration, about 3,000 bags
 num_clusters: 5028
 interlopers: 0.0 # the mean share of a bag's galaxies that are not in the cluster

@@ -4,4 +4,4 @@ name: gama
 target: log_mass # or log_luminosity, or a list of both
 features: [v_los, radius]
 absolute: [v_los]
-training_noise: 0.0 # bags of about seven points cannot reveal their own noise, so preparing for it costs accuracy
+training_noise: 0.0 # for model=robust alone, which loses accuracy by preparing such small bags for noise

@@ -1,14 +1,16 @@
 """The command ``evaluate``."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from phasenet.cli import command
-from phasenet.datasets import Subset, load_dataset
+from phasenet.datasets import Dataset, Subset, load_dataset
+from phasenet.datasets.splits import SplitOptions, split_dataset
 from phasenet.errors import InputError, MissingColumn
-from phasenet.evaluation.assessment import assess
+from phasenet.evaluation.assessment import Trial, assess
 from phasenet.evaluation.noise_sweep import NoiseOptions
 from phasenet.models import BagModel, load
 from phasenet.options import Seed, checked
@@ -18,6 +20,9 @@ from phasenet.schema import Schema
 from phasenet.system.devices import choose_device
 from phasenet.system.folders import claim
 from phasenet.tables.reader import read
+from phasenet.training.crossval import cross_validate
+from phasenet.training.job import Job
+from phasenet.training.placement import TrainerOptions
 
 __all__ = ["main"]
 
@@ -34,27 +39,47 @@ def _with_roles(options: dict[str, Any], schema: Schema) -> dict[str, Any]:
     return options | {name: role for name, role in roles.items() if name in options and f"dataset.{name}" not in given}
 
 
-def _bags_to_score(model: BagModel, options: dict[str, Any], named: bool) -> Subset:
-    """Return the model's test bags if this is the data that it was trained on, and otherwise all the bags."""
+def _read(model: BagModel, options: dict[str, Any]) -> Dataset:
     try:
-        dataset = read(load_dataset(**options), model.schema)
+        return read(load_dataset(**options), model.schema)
     except MissingColumn as error:
         role = "bag" if error.column == model.schema.bag else "target" if error.column in model.schema.targets else None
         raise InputError(f"{error}. Name the {role} column with dataset.{role}=COLUMN") if role else error from None
-    if dataset.fingerprint() == model.origin.fingerprint:
-        if not model.origin.test:
-            raise InputError(
-                "the model was trained on all of these bags, so none can test it: name others with dataset="
-            )
+
+
+def _folds(model: BagModel, dataset: Dataset, accelerator: str) -> list[Trial]:
+    """Repeat the cross-validation of a run that fitted its model to all the bags."""
+    origin = model.origin
+    log.info("The model was trained on all these bags, so its settings are cross-validated on them, as in its run.")
+    splitting = replace(SplitOptions.take(dict(origin.dataset)), test_fraction=0)
+    job = Job(
+        split_dataset(dataset, splitting), TrainerOptions.of(accelerator=accelerator, **origin.trainer), origin.seed
+    )
+    return cross_validate(model.settings, job, origin.folds, splitting.split_seed)
+
+
+def _to_score(model: BagModel, dataset: Dataset, named: bool, accelerator: str) -> Subset | list[Trial]:
+    """Return bags that the model did not train on or, if its run left none, that run's folds."""
+    origin = model.origin
+    same = dataset.fingerprint() == origin.fingerprint
+    if same and origin.test:
         log.info("These are the bags of the training run, so only its test bags are scored.")
-        return Subset(dataset, np.array(model.origin.test))
-    if not named:
+        return Subset(dataset, np.array(origin.test))
+    if not (same or named):
         raise InputError(
-            "the data has changed since training, so its test bags are no longer known. "
-            f"To score all its bags, pass dataset={options['name']} and its options"
+            "the data has changed since training, so the run's scores cannot be repeated. "
+            f"To score the bags that are new, pass dataset={dataset.name} and its options"
         )
-    log.info("All %d bags are scored. Any that the model was trained on will flatter it.", len(dataset.bags))
-    return dataset.everything()
+    seen = origin.has_seen(dataset.bags)
+    if same and origin.folds and seen.all() and dataset.schema.group == model.schema.group:
+        return _folds(model, dataset, accelerator)
+    if seen.all():
+        raise InputError("the model was trained on all of these bags, so none can test it: name others with dataset=")
+    if origin.trained is None:
+        log.warning("This model does not record its training bags. Any that are among these will flatter it.")
+    elif seen.any():
+        log.info("The model was trained on %d of the %d bags, which are left out.", seen.sum(), len(seen))
+    return dataset.everything()[~seen]
 
 
 @command.job
@@ -66,10 +91,11 @@ def main(config: dict[str, Any]) -> float:
     given = config.get("dataset") or {}
     if "name" not in given and not model.origin.dataset:
         raise InputError(f"{checkpoint} does not record a data set: name one with dataset=")
-    options = _with_roles(given, model.schema) if "name" in given else model.origin.dataset | given
-    test = _bags_to_score(model, options, bool(given))
+    recorded = {name: model.schema.task if name == "task" else value for name, value in model.origin.dataset.items()}
+    options = _with_roles(given, model.schema) if "name" in given else recorded | given
+    scored = _to_score(model, _read(model, options), bool(given), config["accelerator"])
     with claim(folder, "evaluate"):
-        result = assess(model, test, noise, seed)
+        result = assess(model, scored, noise, seed)
         write_results(folder, result, {**config, "dataset": options, "model": model.settings.plain()})
     print(summary(result), f"Results are in {folder}", sep="\n")
     return result.metrics["test"][result.metrics["error"]]

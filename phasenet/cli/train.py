@@ -6,6 +6,7 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,13 +18,13 @@ from phasenet.cli import command
 from phasenet.cli.resuming import resumed_config, save_config
 from phasenet.datasets import Dataset, load_split
 from phasenet.errors import FolderInUse, InputError, PhasenetError
-from phasenet.evaluation.assessment import Assessment, assess
+from phasenet.evaluation.assessment import Assessment, assess, pooled
 from phasenet.evaluation.noise_sweep import NoiseOptions
 from phasenet.evaluation.scores import error_name, scores
 from phasenet.models import Origin, model_settings, save
 from phasenet.options import Seed, checked
 from phasenet.system.folders import FAILURE, claim, hold
-from phasenet.training.crossval import cross_validate
+from phasenet.training.crossval import FOLDS, cross_validate
 from phasenet.training.fit import fit
 from phasenet.training.job import Job
 from phasenet.training.placement import TrainerOptions
@@ -44,8 +45,6 @@ def _describe_columns(dataset: Dataset, options: dict[str, Any]) -> None:
             "Features: %s. Choose others with dataset.features",
             textwrap.shorten(", ".join(names), 600, placeholder=" …"),
         )
-    if options.get("task", "") is None and not dataset.schema.classes and len(np.unique(dataset.targets)) == 2:
-        log.info("The target has only two values. For classes and probabilities, set dataset.task=classification")
 
 
 @contextmanager
@@ -81,6 +80,7 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
         )
     config["dataset"] |= {name: dataset.options[name] for name in ("path", "labels") if name in dataset.options}
     counts = {name: len(part) for name, part in vars(split).items() if part}
+    outer = 0 if split.test else folds or min(FOLDS, len(np.unique(split.fitting.groups)))
     job, leads = Job(split, options, seed, folder, resume), options.leads
     with nullcontext() if not leads else hold(folder) if resume else claim(folder, "train"):
         if leads:
@@ -89,17 +89,20 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
             log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
             _describe_columns(dataset, config["dataset"])
         with _resumable(folder):
-            fitted = fit(settings, job)
+            fitted, trials = fit(settings, job), []
             if leads:
-                fitted.model.origin = Origin.trained_on(dataset, split.test, seed)
+                origin = Origin.trained_on(split.fitting, split.test, seed)
+                limits = {"max_epochs": options.max_epochs, "patience": options.patience}
+                fitted.model.origin = replace(origin, folds=outer, trainer=limits)
                 save(fitted.model, folder / "model.pt")
-            if folds is None:
-                validation = scores(fitted.validation, split.validation.targets)
-            else:
-                log.info("Cross-validating on %d folds", folds)
-                validation = cross_validate(settings, job, folds, config["dataset"]["split_seed"])
+            validation = scores(fitted.validation, fitted.validation_bags.targets)
+            if count := folds or outer:
+                log.info("Cross-validating on %d folds", count)
+                trials = cross_validate(settings, job, count, config["dataset"]["split_seed"])
+                bags, prediction, each = pooled(trials)
+                validation = scores(prediction, bags.targets) | {"folds": each}
             if leads:
-                result = assess(fitted.model, split.test, noise, seed)
+                result = assess(fitted.model, split.test or trials, noise, seed)
                 result.metrics.update(
                     validation=validation, chosen=fitted.chosen, bags=counts, device=options.device.type
                 )
@@ -110,7 +113,7 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
 @command.job
 def main(config: dict[str, Any]) -> float:
     """Run Hydra's job. Sweepers minimise what this returns."""
-    if "noise" in config["model"] and "model.noise" not in command.given():
+    if config["model"]["name"] == "robust" and "model.noise" not in command.given():
         config["model"]["noise"] = config["dataset"].get("training_noise", config["model"]["noise"])
     folder = command.folder()
     if (resume := config.pop("resume")) is not None:

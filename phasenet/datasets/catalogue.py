@@ -20,6 +20,7 @@ from phasenet.system.files import DATA
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats import find_files
+from phasenet.tables.impostors import refuse_wild_labels
 from phasenet.tables.reader import is_table, read
 
 __all__ = ["load_dataset", "load_split"]
@@ -53,7 +54,7 @@ def _gama(target: str | list[str], features: list[str], absolute: list[str]) -> 
 
 def _dark_matter(num_clusters: int, interlopers: float, seed: int, **table: Any) -> Dataset:
     if table["path"] is not None:
-        return replace(_table(**table), name="dark_matter")
+        return replace(_table(**{"task": "regression", **table}), name="dark_matter")
     for name, value in table.items():
         if value != {**defaults("reading"), **defaults("dataset/dark_matter")}.get(name):
             raise InputError(f"dataset.{name} describes a catalogue of your own, so it needs dataset.path")
@@ -96,7 +97,9 @@ def load_dataset(name: str, **options: Any) -> Dataset:
         inspect.signature(_LOADERS[name]).bind(**options)
     except TypeError as error:
         raise InputError(f"unknown option for dataset={name}: {error}") from None
-    return replace(_LOADERS[name](**options), options=recipe)
+    dataset = replace(_LOADERS[name](**options), options=recipe)
+    refuse_wild_labels(dataset)
+    return dataset
 
 
 def load_split(name: str, **options: Any) -> Split:

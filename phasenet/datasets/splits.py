@@ -12,12 +12,13 @@ from phasenet.tables.dataset import Dataset, Subset
 __all__ = ["Parts", "Split", "SplitOptions", "assigned_parts", "divide", "hold_out", "split_dataset"]
 
 CALIBRATION_BAGS = 10, 1000  # fewer cannot give a 90% interval, and more barely improve it
+FEW_BAGS, TEST_FRACTION = 500, 0.2  # below that many, a share of the bags gives too rough a score
 
 
 @dataclass(frozen=True)
 class SplitOptions(Options):
     section: ClassVar[str] = "dataset."
-    test_fraction: Fraction
+    test_fraction: Share | None
     validation_fraction: Fraction
     calibration_fraction: Share
     split_seed: Seed
@@ -39,7 +40,9 @@ class Parts:
 
 @dataclass(frozen=True)
 class Split(Parts):
-    test: Subset
+    """Without test bags, a model is scored by cross-validation."""
+
+    test: Subset | None
 
 
 def divide(bags: Subset, shares: list[float], seed: int) -> list[Subset]:
@@ -47,14 +50,17 @@ def divide(bags: Subset, shares: list[float], seed: int) -> list[Subset]:
 
     A group stays in one part, and each class is spread over the parts in the same proportions.
     """
-    groups = bags.dataset.groups
-    _, first, unit = np.unique(
-        bags.index if groups is None else groups[bags.index], return_index=True, return_inverse=True
-    )
+    _, first, unit = np.unique(bags.groups, return_index=True, return_inverse=True)
     counts = np.bincount(unit)
     if len(counts) < len(shares):
-        what = "bags" if groups is None else "groups of bags"
-        raise InputError(f"too few {what} to train and validate on: {len(counts)} cannot make {len(shares)} parts")
+        what, total = (
+            "bags" if bags.dataset.groups is None else "groups",
+            len(np.unique(bags.dataset.everything().groups)),
+        )
+        advice = "use more, or fewer folds" if what == "bags" else "use more or smaller groups, or fewer folds"
+        raise InputError(
+            f"too few {what}: {total} are not enough to train, validate and score on separate ones: {advice}"
+        )
     order = np.random.default_rng(seed).permutation(len(counts))
     if bags.dataset.schema.classes:  # space each class evenly along the order
         labels, position = bags.targets[first[order], 0], np.empty(len(order))
@@ -100,11 +106,15 @@ def assigned_parts(dataset: Dataset) -> dict[str, Subset]:
 
 def split_dataset(dataset: Dataset, options: SplitOptions) -> Split:
     """Use the parts that the data set assigns, and draw the others from its training bags."""
-    given = assigned_parts(dataset)
+    fraction = options.test_fraction
+    if fraction is None:
+        few = len(dataset.bags) < FEW_BAGS and dataset.assigned is None and not dataset.simulated
+        fraction = 0 if few else TEST_FRACTION
+    given = assigned_parts(dataset) if fraction else {"train": dataset.everything()}
     rest = given["train"]
-    if "test" not in given:
-        rest, given["test"] = divide(rest, [1 - options.test_fraction, options.test_fraction], options.split_seed)
-    scale = 1 / (1 - options.test_fraction)  # the fractions are of all the bags
+    if fraction and "test" not in given:
+        rest, given["test"] = divide(rest, [1 - fraction, fraction], options.split_seed)
+    scale = 1 / (1 - fraction)  # the fractions are of all the bags
     validation = given.get("validation") or scale * options.validation_fraction
     parts = hold_out(rest, validation, scale * options.calibration_fraction, options.split_seed)
-    return Split(parts.train, parts.validation, parts.calibration, given["test"])
+    return Split(parts.train, parts.validation, parts.calibration, given.get("test"))

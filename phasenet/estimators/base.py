@@ -37,6 +37,12 @@ class OnBags(BaseEstimator):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
+    def _note_names(self, names: list[str] | None) -> None:
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
     def _on_device(self, module: Any) -> Any:
         """Fitted modules are kept in main memory, so that a pickle loads on any machine."""
         device = choose_device(self.accelerator)

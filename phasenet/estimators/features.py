@@ -60,7 +60,7 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnBags)
         points, encoder = sample_points(bags, np.arange(len(bags))), Encoder([False] * bags.num_features)
         encoder.fit(points, scale=self.standardize)
         bandwidth = median_bandwidth(encoder.standardise(points)) if self.bandwidth == "median" else self.bandwidth
-        self._names = frame_names(X)
+        self._note_names(frame_names(X))
         self.bandwidth_ = checked("bandwidth", bandwidth, Positive)
         generator = torch.Generator().manual_seed(seed_of(self.random_state))
         layer = self._layer(bags.num_features, count, self.bandwidth_, learnable=False, generator=generator)
@@ -71,7 +71,10 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnBags)
     def transform(self, X: BagsLike) -> Floats:
         """Return features of shape ``(B, 2m)``."""
         check_is_fitted(self)
-        bags, network = as_bags(X, self._names).detach(), self._on_device(self.network_)
+        bags, network = (
+            as_bags(X, list(getattr(self, "feature_names_in_", []))).detach(),
+            self._on_device(self.network_),
+        )
         if bags.num_features != self.n_features_in_:
             raise InputError(f"the bags have {bags.num_features} features, but those in fit had {self.n_features_in_}")
         features, done = np.empty((len(bags), self._n_features_out)), 0

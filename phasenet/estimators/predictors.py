@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from phasenet.datasets.splits import assigned_parts, hold_out
 from phasenet.errors import InputError
-from phasenet.estimators.base import OnBags, RandomState, seed_of
+from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
 from phasenet.estimators.inputs import distinct, labels_of, read_for_fit, target_names
 from phasenet.models import BagModel, Origin, model_settings, save
 from phasenet.models.intervals import COVERAGE
@@ -23,7 +23,8 @@ from phasenet.options import Fraction, Share, checked
 from phasenet.schema import Schema
 from phasenet.system.folders import claim
 from phasenet.tables.dataset import Dataset
-from phasenet.tables.reader import read
+from phasenet.tables.impostors import refuse_wild_labels
+from phasenet.tables.reader import is_table, read
 from phasenet.training.fit import fit
 from phasenet.training.job import Job
 from phasenet.training.placement import TrainerOptions
@@ -51,13 +52,14 @@ class _BagEstimator(OnBags):
 
     Args:
         model: A name in ``configs/model``.
-        noise: For ``robust``, the noise level to prepare for; 0 is none.
+        noise: For ``auto`` and ``robust``, the noise level to prepare for; 0 is none.
         num_frequencies: The number of frequencies m.
         settings: Any of the model's other settings, such as ``{"learning_rate": 0.001}``.
         max_epochs: The most epochs that a network trains for.
         patience: A network stops after this many epochs without a better validation loss.
         validation_fraction: The share of the bags held out for stopping and tuning.
         calibration_fraction: The share, up to 1,000 bags, held out for a regression's intervals; 0 gives none.
+            ``auto`` needs none, and holds the validation bags out of its network alone.
         absolute: The names or positions of features whose absolute value the model uses.
         feature_names: The features' columns, in a table that is fitted to and in those that the model reads later.
         bag: Likewise, the column that says which bag a row is in.
@@ -69,12 +71,15 @@ class _BagEstimator(OnBags):
 
     Attributes:
         model_: The fitted :class:`~phasenet.models.BagModel`.
-        chosen_: What was chosen on the validation bags.
+        chosen_: What the fit chose.
+        feature_names_in_: The features' names, if ``X`` had any.
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}  # a splitter's groups reach fit too, if routing is on
 
     def __init__(
         self,
-        model: str = "robust",
+        model: str = "auto",
         *,
         noise: float | None = None,
         num_frequencies: int | None = None,
@@ -126,6 +131,7 @@ class _BagEstimator(OnBags):
             task=self._task,
         )
         dataset = read_for_fit(X, roles, self.absolute, labelled=y is None)
+        self._note_names(dataset.schema.names if isinstance(X, Dataset) or is_table(X) else frame_names(X))
         return dataset, labels_of(dataset) if y is None else y
 
     def _fit(self, dataset: Dataset, y: Any, labels: Floats, classes: list[str], groups: ArrayLike | None) -> Self:
@@ -145,13 +151,15 @@ class _BagEstimator(OnBags):
             targets=labels.reshape(count, -1),
             groups=dataset.groups if groups is None else distinct(groups, "groups", count)[1],
         )
+        refuse_wild_labels(dataset)
         given = assigned_parts(dataset)
         validation = given.get("validation") or checked("validation_fraction", self.validation_fraction, Fraction)
         calibration = checked("calibration_fraction", self.calibration_fraction, Share)
         folder = None if self.log_dir is None else Path(self.log_dir)
+        parts = hold_out(given["train"], validation, calibration, seed)
         with nullcontext() if folder is None else claim(folder, "train"):
-            fitted = fit(settings, Job(hold_out(given["train"], validation, calibration, seed), options, seed, folder))
-        fitted.model.origin = Origin.trained_on(dataset, given.get("test"), seed)
+            fitted = fit(settings, Job(parts, options, seed, folder))
+        fitted.model.origin = Origin.trained_on(parts.fitting, given.get("test"), seed)
         self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, dataset.bags.num_features
         return self
 
@@ -178,6 +186,11 @@ class BagRegressor(RegressorMixin, _BagEstimator):
 
     _task, _metric = "regression", staticmethod(r2_score)
     score = _BagEstimator.score
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def fit(self, X: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit to labels of shape ``(B,)`` or ``(B, T)``. Bags with one value of ``groups`` stay together."""

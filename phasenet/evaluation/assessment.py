@@ -1,28 +1,68 @@
 """Scoring a model on held-out bags, clean and under noise."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.evaluation.reliance import reliance
-from phasenet.evaluation.scores import error_name, errors, interval_scores, scores
+from phasenet.evaluation.scores import confidence, error_name, errors, interval_scores, scores
 from phasenet.models import BagModel, Prediction
-from phasenet.ops.tensors import Floats
+from phasenet.ops.tensors import Floats, Integers
 from phasenet.tables.dataset import Subset
 
-__all__ = ["Assessment", "assess"]
+__all__ = ["Assessment", "Trial", "assess", "pooled"]
+
+
+class Trial(NamedTuple):
+    """A model, and bags that it did not train on."""
+
+    model: BagModel
+    bags: Subset
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """A model's prediction for test bags, and the content of ``metrics.json``."""
+    """The predictions for test bags, or for all the bags from cross-validation, and the content of ``metrics.json``.
+
+    Attributes:
+        folds: Each bag's, if there are any.
+    """
 
     model: BagModel
     test: Subset
     prediction: Prediction
+    folds: Integers | None
     metrics: dict[str, Any]
+
+
+def pooled(trials: list[Trial]) -> tuple[Subset, Prediction, list[float]]:
+    """Return several trials' bags and predictions, one after another, and each trial's error."""
+    predictions = [model.prediction(bags, model.coverage) for model, bags in trials]
+    each = [float(errors(own, bags.targets)) for own, (_, bags) in zip(predictions, trials, strict=True)]
+    return sum((bags for _, bags in trials[1:]), trials[0].bags), Prediction.joined(predictions), each
+
+
+def _by_group(test: Subset, prediction: Prediction, mean: Prediction) -> list[dict[str, Any]]:
+    names, numbers = np.unique(test.groups, return_inverse=True)
+    members = np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    return [
+        {
+            "group": str(name),
+            "bags": len(rows),
+            error_name(prediction.schema): float(errors(prediction[rows], test.targets[rows])),
+            "mean_predictor": float(errors(mean[rows], test.targets[rows])),
+        }
+        for name, rows in zip(names, members, strict=True)
+    ]
+
+
+def _mean_reliance(trials: list[Trial]) -> dict[str, Any]:
+    found = [reliance(*trial) for trial in trials]
+    shares = [own["phase_share"] for own in found if own["phase_share"] is not None]
+    rises = {name: float(np.mean([own["features"][name] for own in found])) for name in found[0]["features"]}
+    return {"features": rises, "phase_share": float(np.mean(shares)) if shares else None}
 
 
 def _by_quartile(key: Floats, prediction: Prediction, targets: Floats) -> list[dict[str, Any]]:
@@ -35,16 +75,22 @@ def _by_quartile(key: Floats, prediction: Prediction, targets: Floats) -> list[d
     return rows
 
 
-def assess(model: BagModel, test: Subset, noise: NoiseOptions, seed: int) -> Assessment:
-    """Score a model beside the mean of its training targets, and under each level of noise."""
-    schema, prediction, sweep = model.schema, model.prediction(test, model.coverage), []
+def assess(model: BagModel, scored: Subset | list[Trial], noise: NoiseOptions, seed: int) -> Assessment:
+    """Score a model beside the mean of its training targets, and under each level of noise.
+
+    ``scored`` is its test bags, or else the folds of a cross-validation of its settings.
+    """
+    trials = [Trial(model, scored)] if isinstance(scored, Subset) else scored
+    (test, prediction, each), schema, sweep = pooled(trials), model.schema, []
     if noise.levels:
-        noisy = noisy_prediction(model, test, noise, seed)
+        noisy = Prediction.joined([noisy_prediction(*trial, noise, seed + i) for i, trial in enumerate(trials)])
         for number, (level, repeats) in enumerate(zip(noise.levels, errors(noisy, test.targets), strict=True)):
             low, high = np.percentile(repeats, [5, 95]).tolist()
             sweep.append({"level": level, error_name(schema): float(repeats.mean()), "p05": low, "p95": high})
             sweep[-1] |= interval_scores(noisy[number], test.targets)
-    mean = Prediction(schema, np.broadcast_to(model.labels.mean.numpy(force=True), prediction.values.shape))
+    folds = np.repeat(np.arange(len(trials)), [len(bags) for _, bags in trials])
+    mean = Prediction(schema, np.array([own.labels.mean.numpy(force=True) for own, _ in trials])[folds])
+    intervals = confidence(prediction, mean, test.targets, test.groups)
     metrics = {
         "dataset": test.dataset.name,
         "simulated": test.dataset.simulated,
@@ -55,12 +101,18 @@ def assess(model: BagModel, test: Subset, noise: NoiseOptions, seed: int) -> Ass
         "error": error_name(schema),
         "test": scores(prediction, test.targets),
         "mean_predictor": scores(mean, test.targets),
+        "confidence": intervals,
+        "better_than_chance": intervals["error_ratio"][1] < 1,
+        "folds": each if len(trials) > 1 else None,
         "noise_family": noise.family if sweep else None,
         "noise_protocol": noise.protocol if sweep else None,
         "noise": sweep,
-        "reliance": reliance(model, test),
+        "reliance": _mean_reliance(trials),
     }
     if not schema.classes:
         metrics["by_target"] = _by_quartile(test.targets[:, 0], prediction, test.targets)
         metrics["by_size"] = _by_quartile(test.sizes.astype(float), prediction, test.targets)
-    return Assessment(model, test, prediction, metrics)
+    if test.dataset.groups is not None:
+        metrics["by_group"] = _by_group(test, prediction, mean)
+    order = test.index.argsort()
+    return Assessment(model, test[order], prediction[order], folds[order] if len(trials) > 1 else None, metrics)

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from phasenet.models import Prediction
-from phasenet.ops.tensors import Floats
+from phasenet.ops.tensors import Floats, Integers
 from phasenet.schema import Schema
 
-__all__ = ["error_name", "errors", "interval_scores", "scores"]
+__all__ = ["confidence", "error_name", "errors", "interval_scores", "scores"]
 
 LEAST_PROBABILITY = 1e-15
+RESAMPLED_BAGS = 1_000_000  # in all the resamples together
 
 
 def error_name(schema: Schema) -> str:
@@ -53,7 +55,22 @@ def scores(prediction: Prediction, targets: Floats) -> dict[str, Any]:
     return found | interval_scores(prediction, targets)
 
 
-def _auc(probabilities: Floats, true: np.ndarray) -> float | None:
+def confidence(
+    prediction: Prediction, baseline: Prediction, targets: Floats, groups: NDArray[Any]
+) -> dict[str, list[float]]:
+    """Return each score's 95% interval from resampling whole groups, and that of the error over a baseline's."""
+    rng, error, draws = np.random.default_rng(0), error_name(prediction.schema), []
+    names, numbers = np.unique(groups, return_inverse=True)
+    for _ in range(np.clip(RESAMPLED_BAGS // len(targets), 40, 400)):
+        counts = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+        rows = np.repeat(np.arange(len(targets)), counts[numbers])
+        draws.append(found := scores(prediction[rows], targets[rows]))
+        found["error_ratio"] = found[error] / max(float(errors(baseline[rows], targets[rows])), 1e-300)
+    defined = {name: [draw[name] for draw in draws if isinstance(draw[name], float)] for name in draws[0]}
+    return {name: np.percentile(values, [2.5, 97.5]).tolist() for name, values in defined.items() if values}
+
+
+def _auc(probabilities: Floats, true: Integers) -> float | None:
     """Average the AUC of each class that is present against the rest."""
     from torchmetrics.functional.classification import binary_auroc  # slow to import
 

@@ -13,9 +13,9 @@ from phasenet.models.views import Views
 from phasenet.ops.bags import Bags
 from phasenet.schema import Schema
 
-__all__ = ["AutoModel"]
+__all__ = ["VIEWS", "AutoModel"]
 
-VIEWS = ["coarse", "fine", "ranked", "marginals", "tails", "columns"]
+VIEWS = ["coarse", "fine", "ranked", "marginals", "tails", "columns"]  # that the part on several views reads
 CLUES = 6  # that an error scale is predicted from
 
 
@@ -26,12 +26,14 @@ class AutoModel(NoiseTrained):
 
     Attributes:
         gate: The slope and intercept that turn that into the logit of the bag being clean.
+        leaning: Is added to that logit when the opinions are mixed, so that doubt costs clean bags little.
         shares: For a clean bag and for a noisy one, the weights of the clean stack, the noisy stack and the network.
         error_weights: From :meth:`clues` to the logarithm of each target's error scale.
     """
 
     fewest_batches = 4
     gate: Tensor
+    leaning: Tensor
     shares: Tensor
     error_weights: Tensor
 
@@ -40,6 +42,7 @@ class AutoModel(NoiseTrained):
         self.views, views = Views(len(schema.names), settings.ridge_frequencies), VIEWS + ["size"] * settings.use_size
         self.clean, self.noisy = Stack(views, schema.num_outputs), Stack(views, schema.num_outputs + 1)
         self.register_buffer("gate", torch.tensor([0.0, 100.0]))
+        self.register_buffer("leaning", torch.zeros(()))
         self.register_buffer("shares", torch.tensor([[0.0, 0.0, 1.0]] * 2))
         self.register_buffer("error_weights", torch.zeros(schema.num_outputs, CLUES))
 
@@ -64,29 +67,24 @@ class AutoModel(NoiseTrained):
             return self.learned(summary)
         clean = self.clean(features := self.features(summary))
         noisy = self.noisy(features) if self.noise else torch.nn.functional.pad(clean, (0, 1))
-        outputs = self.mix(clean, noisy, self.learned(summary) if summary.cf.shape[1] else clean)
-        return torch.cat([outputs, self.error_scales(outputs, noisy[:, -1], summary.sizes)], 1)
+        learned, levels = self.learned(summary) if summary.cf.shape[1] else clean, noisy[:, -1]
+        outputs = self.mix(clean, noisy[:, :-1], learned, levels)
+        return torch.cat([outputs, self.error_scales(outputs, levels, summary.sizes)], 1)
 
-    def cleanness(self, levels: Tensor) -> Tensor:
-        """Return the probability that each bag is clean, shape ``(B, 1)``, given its estimated log noise level."""
-        return (self.gate[0] * levels + self.gate[1]).sigmoid()[:, None]
+    def cleanness(self, levels: Tensor, leaning: Tensor | float = 0.0) -> Tensor:
+        """Return the probability that each bag is clean, on a new last axis, given its estimated log noise level."""
+        return (self.gate[0] * levels + self.gate[1] + leaning).sigmoid()[..., None]
 
-    def mix(self, clean: Tensor, noisy: Tensor, learned: Tensor) -> Tensor:
+    def mix(self, clean: Tensor, noisy: Tensor, learned: Tensor, levels: Tensor) -> Tensor:
         """Return the prediction, given the three opinions."""
-        weights = self.shares[1].lerp(self.shares[0], self.cleanness(noisy[:, -1]))
-        return (torch.stack([clean, noisy[:, :-1], learned], -1) * weights[:, None]).sum(-1)
+        weights = self.shares[1].lerp(self.shares[0], self.cleanness(levels, self.leaning))
+        return (torch.stack([clean, noisy, learned], -1) * weights[..., None, :]).sum(-1)
 
     def clues(self, outputs: Tensor, levels: Tensor, sizes: Tensor) -> Tensor:
-        """Return ``(B, outputs, CLUES)`` facts that go with the size of an error."""
+        """Return, on a new last axis, facts that go with the size of each output's error."""
         values, noisiness = outputs.clamp(-3, 3), 1 - self.cleanness(levels)
-        facts = (
-            torch.ones_like(values),
-            noisiness,
-            noisiness * levels[:, None],
-            self.size_feature(sizes),
-            values,
-            values.abs(),
-        )
+        noise = noisiness, noisiness * levels[..., None]
+        facts = torch.ones_like(values), *noise, self.size_feature(sizes), values, values.abs()
         return torch.stack(torch.broadcast_tensors(*facts), -1)
 
     def error_scales(self, outputs: Tensor, levels: Tensor, sizes: Tensor) -> Tensor:

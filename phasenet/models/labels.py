@@ -99,13 +99,11 @@ class Labels(nn.Module):
     @staticmethod
     def sharpness(outputs: Tensor, encoded: Tensor, bags: int) -> float:
         """Return the factor that best turns fitted one-hot rows of some bags into logits. Smoothing keeps it finite."""
-
-        def loss(factor: float) -> float:
-            return functional.cross_entropy(
-                factor * outputs, encoded.to(outputs), label_smoothing=1 / (1 + bags)
-            ).item()
-
-        return min((2 ** (step / 4) for step in range(21)), key=loss)
+        factors = 2 ** (torch.arange(21, device=outputs.device, dtype=outputs.dtype) / 4)
+        smoothed = (bags * encoded + 1 / encoded.shape[1]) / (bags + 1)
+        # Classes on the first axis, since PyTorch is slow along a short last one.
+        losses = -((factors[:, None] * outputs.T[:, None]).log_softmax(0) * smoothed.T[:, None]).sum((0, 2))
+        return factors[losses.argmin()].item()
 
     def misses(self, outputs: Tensor, encoded: Tensor) -> Tensor:
         """Return each prediction's error, in units of its own error scale."""

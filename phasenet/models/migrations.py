@@ -18,7 +18,7 @@ def _from_1(content: Content) -> Content:
     options = origin.get("dataset", {})
     from_file = options.get("name") == "table" or (options.get("name") == "dark_matter" and options.get("path"))
     roles = {name: options.get(name) if from_file else None for name in ("group", "split")}
-    roles |= {"missing": options.get("missing") or [], "task": "classification" if schema["classes"] else None}
+    roles |= {"missing": options.get("missing") or [], "task": "classification" if schema["classes"] else "regression"}
     if from_file and options.get("bag") is None:
         roles["bag"] = None
     if "test" in origin:

@@ -99,7 +99,7 @@ class NoiseTrained(Network):
         ]
 
     def smallness(self, sizes: Tensor) -> Tensor:
-        """Return what to add to a log error scale, shape ``(B, 1)``: below the training sizes, errors grow as 1 / √n."""
+        """Return what to add to a log error scale, shape ``(B, 1)``: below the training sizes, it grows as 1 / √n."""
         return (self.log_sizes[0] - sizes.log()).clamp(min=0)[:, None] / 2
 
     def size_feature(self, sizes: Tensor) -> Tensor:

@@ -53,21 +53,20 @@ class Part(nn.Module):
 
     def place(self, features: Features) -> Tensor:
         """Return the bags in the landmarks' coordinates."""
-        return ((self.inputs(features) - self.centre) * self.gain).clamp(-REACH, REACH)
+        return (self.inputs(features) - self.centre).mul_(self.gain).clamp_(-REACH, REACH)
 
     def similarities(self, places: Tensor, kernels: list[int]) -> Iterator[Tensor]:
-        """Yield each kernel between some places and the landmarks, plus 1 for an intercept.
-
-        A small penalty magnifies rounding, so this is in float64.
-        """
-        rows, landmarks = places.double(), self.landmarks.double()
-        products = rows @ landmarks.T
-        squares = (rows.square().sum(1, keepdim=True) + landmarks.square().sum(1)).sub_(products, alpha=2)
+        """Yield each kernel between some places and the landmarks, plus 1 for an intercept, in the places' dtype."""
+        landmarks = self.landmarks.to(places.dtype)
+        products = places @ landmarks.T
+        row_squares, landmark_squares = (torch.linalg.vector_norm(own, dim=1).square() for own in (places, landmarks))
+        squares = (row_squares[:, None] + landmark_squares).sub_(products, alpha=2)
         for number in kernels:
             yield list(KERNELS.values())[number](products, squares) + 1
 
     def forward(self, features: Features) -> Tensor:
-        terms = zip(self.similarities(self.place(features), self.kernels.tolist()), self.coefficients, strict=True)
+        places = self.place(features).double()  # a small penalty magnifies rounding
+        terms = zip(self.similarities(places, self.kernels.tolist()), self.coefficients, strict=True)
         return torch.stack([kernel @ coefficients for kernel, coefficients in terms]).sum(0)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
@@ -78,15 +77,20 @@ class Part(nn.Module):
 
 
 class Stack(nn.Module):
-    """Maps features to ``gain`` × the sum of its parts + ``bias``. Parts are named by their views."""
+    """Maps features to ``gain`` × (the sum of its parts + ``bias``). Parts are named by their views."""
 
     gain: Tensor
     bias: Tensor
 
     def __init__(self, views: list[str], outputs: int) -> None:
         super().__init__()
-        self.parts = {name: Part([name]) for name in views}
-        self.parts |= {"all": Part(views), "few": Part(["columns"]), "several": Part(["columns"])}
+        self.parts = {name: Part([name]) for name in ("coarse", "fine", "sharp", "tails", "columns")}
+        self.parts |= {
+            "all": Part(views),
+            "few": Part(["columns"]),
+            "several": Part(["columns"]),
+            "rare": Part(["outliers"]),
+        }
         for name, part in self.parts.items():
             self.add_module(name, part)
         self.register_buffer("gain", torch.ones(outputs, dtype=torch.float64))
@@ -98,4 +102,4 @@ class Stack(nn.Module):
         return [part for part in self.parts.values() if len(part.kernels)]
 
     def forward(self, features: Features) -> Tensor:
-        return (self.gain * torch.stack([part(features) for part in self.used]).sum(0) + self.bias).float()
+        return (self.gain * (torch.stack([part(features) for part in self.used]).sum(0) + self.bias)).float()

@@ -69,8 +69,8 @@ def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generat
     return rng.exponential(0.8 * level, shape) * (rng.random(shape) >= CLEAN_SHARE)
 
 
-def with_training_noise(bags: Bags, levels: Floats, rng: np.random.Generator) -> Bags:
-    """Add Gaussian noise to standardised bags, each at its own level."""
+def with_training_noise(bags: Bags, levels: Floats, rng: np.random.Generator, family: Family = "gaussian") -> Bags:
+    """Add noise to standardised bags, each at its own level."""
     generator = torch.Generator(bags.device).manual_seed(int(rng.integers(2**63)))
     variance = torch.from_numpy(levels).to(bags.device, torch.float32)[:, None]
-    return bags.with_points(bag_noise(bags, variance, generator=generator).add_(bags.points))
+    return bags.with_points(bag_noise(bags, variance, family, generator).add_(bags.points))

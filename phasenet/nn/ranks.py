@@ -6,18 +6,18 @@ from torch import Tensor, nn
 
 __all__ = ["NormalScores"]
 
-CELLS = 256
+CELLS, KNOTS = 256, 17
 RAREST = 1e-3  # the share of the points beyond which scores stop growing
 
 
 class NormalScores(nn.Module):
     """Maps each column through its training distribution, and then through the normal quantile function.
 
-    The map is a table, even in the signed logarithm of the distance from the median. So it needs no search, resolves
+    The map is a table, even in the signed logarithm of the distance from the mode. So it needs no search, resolves
     both a narrow bulk and a long tail, and is continuous at tied values.
     """
 
-    median: Tensor
+    mode: Tensor
     unit: Tensor
     first: Tensor
     step: Tensor
@@ -25,16 +25,17 @@ class NormalScores(nn.Module):
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
-        for name in ("median", "unit", "first", "step"):
+        for name in ("mode", "unit", "first", "step"):
             self.register_buffer(name, torch.ones(num_features))
         self.register_buffer("table", torch.zeros(num_features, CELLS + 1))
 
     def fit(self, points: Tensor) -> None:
         """Learn the map from a sample of points."""
         ordered = points.T.contiguous().sort().values
-        self.median = ordered[:, len(points) // 2].clone()
-        distances = (points - self.median).abs()
-        self.unit = distances.where(distances > 0, torch.nan).nanmedian(0).values.nan_to_num(1).clamp(min=1e-20)
+        knots = ordered[:, torch.linspace(0, len(points) - 1, KNOTS, device=points.device).long()]
+        gaps = knots.diff()
+        unit, densest = gaps.where(gaps > 0, torch.inf).min(1, keepdim=True)
+        self.mode, self.unit = knots.gather(1, densest)[:, 0], unit[:, 0].nan_to_num(posinf=1).clamp(min=1e-20)
         logs, rare = self._logs(ordered.T).T, int(RAREST * len(points))
         self.first = logs[:, rare].clone()
         self.step = ((logs[:, -1 - rare] - self.first) / CELLS).clamp(min=1e-4)
@@ -51,5 +52,5 @@ class NormalScores(nn.Module):
         return below.lerp(above, places.frac().flatten()).view_as(points)
 
     def _logs(self, points: Tensor) -> Tensor:
-        distances = (points - self.median) / self.unit
+        distances = (points - self.mode) / self.unit
         return (distances.abs() + 1).log().copysign(distances)

@@ -5,8 +5,9 @@ from typing import Any
 from phasenet.evaluation.assessment import Assessment
 from phasenet.reports.text import aligned
 
-__all__ = ["LABELS", "beats_the_mean", "quartile_rows", "reliance_text", "score_rows", "summary", "verdict"]
+__all__ = ["LABELS", "group_rows", "quartile_rows", "reliance_text", "score_rows", "scored_bags", "summary", "verdict"]
 
+PRINTED_GROUPS = 12
 LABELS = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -42,6 +43,9 @@ def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
 
     add("mean predictor", metrics["mean_predictor"])
     add(metrics["model"], metrics["test"])
+    ranges = (metrics["confidence"].get(name) for name in names)
+    cells = (" to ".join(_cell(name, end) for end in ends or []) for name, ends in zip(names, ranges, strict=True))
+    rows.append(["  95% confidence", *cells, ""])
     for noisy in metrics["noise"]:
         add(
             f"  + {metrics['noise_family']} noise, level {noisy['level']:g}",
@@ -60,24 +64,43 @@ def quartile_rows(parts: list[dict[str, Any]]) -> list[list[str]]:
     return [["range", "bags", *(LABELS[name] for name in names)], *rows]
 
 
-def beats_the_mean(metrics: dict[str, Any]) -> bool:
-    """Return whether the model's test error is below the mean predictor's."""
-    return metrics["test"][metrics["error"]] < metrics["mean_predictor"][metrics["error"]]
+def group_rows(metrics: dict[str, Any], most: int) -> list[list[str]]:
+    """Return a header and a row for each group, or for the ``most`` groups with the largest errors."""
+    error, groups = metrics["error"], metrics["by_group"]
+    shown = groups if len(groups) <= most else sorted(groups, key=lambda own: -own[error])[:most]
+    rows = [
+        [own["group"], str(own["bags"]), _cell(error, own[error]), _cell(error, own["mean_predictor"])] for own in shown
+    ]
+    return [
+        ["group" if shown is groups else f"worst of {len(groups)} groups", "bags", LABELS[error], "mean predictor's"],
+        *rows,
+    ]
+
+
+def scored_bags(result: Assessment) -> str:
+    """Say which bags the scores rest on."""
+    folds = result.metrics["folds"]
+    return (
+        f"all {len(result.test)} bags, by {len(folds)}-fold cross-validation"
+        if folds
+        else f"{len(result.test)} test bags"
+    )
 
 
 def verdict(metrics: dict[str, Any]) -> str:
     """Say how the model compares with predicting the mean, or each class's share."""
-    if not beats_the_mean(metrics):
-        return "The model did not beat the mean predictor on the test bags. Do not rely on it."
-    error = metrics["error"]
-    ratio = metrics["test"][error] / metrics["mean_predictor"][error]
-    return f"The model's test {LABELS[error]} is {ratio:.2f} of the mean predictor's."
+    error, (low, high) = metrics["error"], metrics["confidence"]["error_ratio"]
+    ratio = metrics["test"][error] / max(metrics["mean_predictor"][error], 1e-300)
+    text = f"{LABELS[error]} is {ratio:.2f} of the mean predictor's (95% confidence: {low:.2f} to {high:.2f})."
+    if metrics["better_than_chance"]:
+        return f"The model's {'cross-validated' if metrics['folds'] else 'test'} {text}"
+    return f"The model is no better than chance, so do not rely on it. Its {text}"
 
 
 def reliance_text(metrics: dict[str, Any]) -> str:
     """Say which features the model relies on, and how far on phase."""
     rises, share = metrics["reliance"]["features"], metrics["reliance"]["phase_share"]
-    if not beats_the_mean(metrics) or max(rises.values()) <= 0:
+    if not metrics["better_than_chance"] or max(rises.values()) <= 0:
         return ""
     leading = [
         name for name in sorted(rises, key=rises.get, reverse=True)[:5] if rises[name] > 0.1 * max(rises.values())
@@ -93,14 +116,21 @@ def reliance_text(metrics: dict[str, Any]) -> str:
 def summary(result: Assessment) -> str:
     """Return the text that a command prints."""
     dataset, metrics = result.test.dataset, result.metrics
-    heading = f"{dataset.title}: {', '.join(metrics['targets'])} of {len(result.test)} test bags"
-    lines = ["", heading, aligned(score_rows(metrics)), "", verdict(metrics), reliance_text(metrics)]
+    heading = f"{dataset.title}: {', '.join(metrics['targets'])} of {scored_bags(result)}"
+    lines = ["", heading, aligned(score_rows(metrics)), ""]
+    if 0 < len(metrics.get("by_group", [])) <= PRINTED_GROUPS:
+        lines += [aligned(group_rows(metrics, PRINTED_GROUPS)), ""]
+    lines += [verdict(metrics), reliance_text(metrics)]
     if metrics["noise"] and getattr(result.model.settings, "noise", None) == 0:
         lines.append(
             "It was not prepared for noise. model.noise=3 trades some clean accuracy for much less noisy error."
         )
     if validation := metrics.get("validation"):
         kind = f"{len(validation['folds'])}-fold cross-validation" if "folds" in validation else "Validation"
-        chosen = ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in metrics["chosen"].items())
+        chosen = ", ".join(
+            f"{name.replace('_', ' ')} {value:g}"
+            for name, value in metrics["chosen"].items()
+            if not name.startswith("weight")
+        )
         lines.append(f"{kind} {LABELS[metrics['error']]} is {validation[metrics['error']]:#.4g} ({chosen}).")
     return "\n".join([*lines, dataset.note])

@@ -116,6 +116,11 @@ class Subset:
         return np.diff(self.dataset.bags.host_offsets)[self.index]
 
     @property
+    def groups(self) -> NDArray[Any]:
+        """Each bag's group. Without any, each bag is its own."""
+        return self.index if self.dataset.groups is None else self.dataset.groups[self.index]
+
+    @property
     def ids(self) -> list[str]:
         return [self.dataset.ids[i] for i in self.index]
 

@@ -1,16 +1,19 @@
-"""Rows and columns that would pass for data: a spreadsheet's totals, and row numbers."""
+"""What would pass for data: a spreadsheet's totals, row numbers, and fill values among the labels."""
 
 import re
+from itertools import product
 
 import numpy as np
 
 from phasenet.errors import InputError
 from phasenet.ops.bags import Bags
-from phasenet.ops.tensors import BLOCK_VALUES
+from phasenet.ops.tensors import BLOCK_VALUES, Floats
+from phasenet.tables.dataset import Dataset
 
-__all__ = ["refuse_row_numbers", "refuse_totals"]
+__all__ = ["refuse_row_numbers", "refuse_totals", "refuse_wild_labels"]
 
 FEWEST_ROWS = 30  # from here on, measurements do not fill half of a range of integers without a tie
+WILD = 8  # times the other labels' whole range, by which a label is beyond them
 _TOTAL = re.compile(r"(grand |sub ?-?)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -24,6 +27,34 @@ def refuse_totals(bags: Bags, ids: list[str], features: int, title: str) -> None
         last, rest = bags.points[-1, :features], bags.points[:-1, :features]
         if last.allclose(rest.sum(0), rtol=1e-6, atol=0) and ((last > rest.amax(0)) | (last < rest.amin(0))).any():
             raise InputError(f"{title}: the last row is the sum of the others, like a totals row: delete it")
+
+
+def _wild_value(labels: Floats) -> tuple[float, float, float] | None:
+    """Return one of the two lowest or highest values that is far beyond all others, and the others' range."""
+    values = np.unique(labels)
+    for below, above in product(range(3), repeat=2):
+        rest, ends = values[below : len(values) - above], [*values[:below][-1:], *values[len(values) - above :][:1]]
+        if ends and len(rest) >= 8:
+            low, high = rest[[0, -1]]
+            # Positive labels may span decades, so there it also has to stand out on that scale.
+            reach = max(high + WILD * (high - low), high * high / low if low > 0 else 0)
+            if low == 0:
+                reach = max(reach, high * high / rest[1])
+            if all(end < low - WILD * (high - low) or end > reach for end in ends):
+                return ends[0], low, high
+    return None
+
+
+def refuse_wild_labels(dataset: Dataset) -> None:
+    """Raise an error at a label such as −999 among values near 1, which would ruin a fit and its scores."""
+    for name, labels in zip([] if dataset.schema.classes else dataset.schema.targets, dataset.targets.T, strict=False):
+        if found := _wild_value(labels):
+            bag = int(np.argmax(labels == found[0]))
+            raise InputError(
+                f"the label {name!r} of bag {repr(dataset.ids[bag]) if dataset.ids else bag} is {found[0]:g}, far "
+                f"beyond the others, which run from {found[1]:g} to {found[2]:g}. Mend it, or leave the bag out: in a "
+                f"table, with dataset.missing=[{float(found[0])!r}] dataset.drop_missing=true"
+            )
 
 
 def refuse_row_numbers(bags: Bags, features: list[str], title: str, option: str) -> None:

@@ -17,6 +17,7 @@ from phasenet.tables.rows import gather
 
 __all__ = ["read_labelled"]
 
+FEW_CODES = 10
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ["val", "valid", "validation"], "validation"
 )
@@ -42,18 +43,34 @@ def _joined(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> Table
 
 
 def _with_task(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> tuple[Table, Schema]:
-    """Unless the task is set, labels are classes only if none is a number: one bad cell must not change the task."""
+    """Unless the task is set, labels are classes if they are 0 and 1, or if none is a number.
+
+    One bad cell must not change the task.
+    """
+    undecided, classify = (
+        schema.task is None and len(schema.targets) == 1,
+        replace(schema, targets=schema.targets[:1], task="classification"),
+    )
     try:
-        return _joined(source, schema, dialect, labels), schema
-    except NotANumber as error:
-        if schema.task is not None or schema.targets != [error.column]:
-            raise
-        schema = replace(schema, task="classification")
         table = _joined(source, schema, dialect, labels)
+    except NotANumber as error:
+        if not undecided or schema.targets != [error.column]:
+            raise
+        table = _joined(source, classify, dialect, labels)
         names = set(table.facts[error.column])
-        if any(re.match(r"\W*\d", name) for name in names) or len(names) > max(10, len(table.ids) / 2):
+        if any(re.match(r"\W*\d", name) for name in names) or len(names) > max(FEW_CODES, len(table.ids) / 2):
             raise InputError(f"{error}. If the labels are classes, set dataset.task=classification") from None
-        return table, schema
+        return table, classify
+    if undecided:
+        codes = np.unique(table.facts[schema.targets[0]])
+        if codes.tolist() == [0, 1]:
+            return _joined(source, classify, dialect, labels), classify
+        if 1 < len(codes) <= min(FEW_CODES, len(table.ids) / 2) and not (codes % 1).any():
+            raise InputError(
+                f"the label {schema.targets[0]!r} is always one of {', '.join(f'{code:g}' for code in codes)}, which "
+                "could be codes or amounts: set dataset.task=classification or dataset.task=regression"
+            )
+    return table, replace(schema, task=schema.task or "regression") if schema.targets else schema
 
 
 def _assigned(table: Table, column: str, group: str | None) -> NDArray[np.str_]:

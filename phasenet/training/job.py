@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phasenet.datasets import Parts
+from phasenet.datasets import Parts, Subset
 from phasenet.models import BagModel, Prediction
 from phasenet.training.placement import TrainerOptions
 
@@ -26,8 +26,9 @@ class Job:
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted model, what the fitting chose, and its prediction for the validation bags before any refit on them."""
+    """A fitted model, what the fitting chose, and its prediction for validation bags, made without their labels."""
 
     model: BagModel
     chosen: dict[str, Any]
     validation: Prediction
+    validation_bags: Subset

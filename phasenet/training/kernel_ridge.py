@@ -9,6 +9,7 @@ from phasenet.ops.tensors import Integers
 __all__ = ["KernelPath", "group_blocks", "whitener"]
 
 PENALTIES = torch.logspace(-4, 1.5, 10, dtype=torch.float64)  # as multiples of the kernel's variance
+JITTER = 1e-4  # outweighs the rounding of a kernel in float32
 
 
 def group_blocks(groups: Integers, device: torch.device) -> list[Tensor]:
@@ -21,16 +22,17 @@ def group_blocks(groups: Integers, device: torch.device) -> list[Tensor]:
 
 
 def whitener(kernel: Tensor) -> Tensor:
-    """Return W, such that the rows of K W are features whose products are the kernel, given it between the landmarks."""
-    identity = torch.eye(len(kernel), dtype=kernel.dtype, device=kernel.device)
-    root = torch.linalg.cholesky(kernel + 1e-9 * kernel.diagonal().mean() * identity, upper=True)
-    return torch.linalg.solve_triangular(root, identity, upper=True)
+    """Return W, which makes the rows of K W the kernel's features, given the kernel between the landmarks."""
+    identity = torch.eye(len(kernel), dtype=torch.float64, device=kernel.device)
+    root = torch.linalg.cholesky(kernel + JITTER * kernel.diagonal().mean() * identity, upper=True)
+    return torch.linalg.solve_triangular(root, identity, upper=True).to(kernel.dtype)
 
 
 class KernelPath:
     """Ridge regression on a kernel's features, in the basis in which they are uncorrelated.
 
-    The landmarks are the first rows. If they are all the rows this is exact, and otherwise it is Nyström's method.
+    The landmarks are the first rows. If they are all the rows this is exact, and needs float64. Otherwise it is
+    Nyström's method.
 
     Attributes:
         penalties: The L values of λ.
@@ -46,12 +48,12 @@ class KernelPath:
             self.features, basis = vectors * self.values.sqrt(), vectors * self.values.rsqrt()
         else:
             features = kernel @ (basis := whitener(kernel[:landmarks]))
-            self.values, vectors = torch.linalg.eigh(features.T @ features)
+            self.values, vectors = (own.to(kernel) for own in torch.linalg.eigh((features.T @ features).double()))
             self.features, basis = features @ vectors, basis @ vectors
         variance = kernel.diagonal().mean() - kernel[:landmarks].mean()
-        self.penalties, self.targets = variance.clamp(min=1e-3) * PENALTIES.to(kernel.device), targets
-        self.damped = self.values + self.penalties[:, None]
-        self.weights = self.features.T @ targets / self.damped[..., None]
+        self.penalties, self.targets = variance.clamp(min=1e-3) * PENALTIES.to(kernel), targets.to(kernel)
+        self.damped = self.values.clamp(min=0) + self.penalties[:, None]
+        self.weights = self.features.T @ self.targets / self.damped[..., None]
         self.coefficients = _each(basis, self.weights)
 
     def left_out(self, blocks: list[Tensor]) -> Tensor:

@@ -22,4 +22,4 @@ def fit_network(model: BagModel, job: Job) -> Fit:
     if core.noise:
         sample = with_training_noise(sample, training_levels(core.noise, (len(sample),), rng), rng)
     core.initialise(sample, torch.Generator().manual_seed(job.seed))
-    return Fit(model, train(model, job), model.prediction(job.parts.validation))
+    return Fit(model, train(model, job), model.prediction(job.parts.validation), job.parts.validation)

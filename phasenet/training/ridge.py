@@ -70,7 +70,7 @@ class _Candidate(NamedTuple):
 def fit_ridge(model: BagModel, job: Job) -> Fit:
     """Choose the settings on the validation bags, and then take those bags in too."""
     search = RidgeSearch(model, cast(RidgeModel, model.core), job)
-    fitted = Fit(model, search.choose(), model.prediction(job.parts.validation))
+    fitted = Fit(model, search.choose(), model.prediction(job.parts.validation), job.parts.validation)
     search.refit()
     return fitted
 

@@ -26,7 +26,7 @@ def fit_robust(model: BagModel, job: Job) -> Fit:
     search.choose()
     chosen["ridge_share"] = _share_with_ridge(model, core, validation)
     _widen_for_noise(model, core, validation, job.seed)
-    fitted = Fit(model, chosen, model.prediction(validation))
+    fitted = Fit(model, chosen, model.prediction(validation), validation)
     search.refit()
     return fitted
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phasenet.models.labels import Labels
 from phasenet.models.stack import KERNELS, Features, Part, Stack
 from phasenet.ops.tensors import Integers
 from phasenet.training.kernel_ridge import KernelPath, group_blocks, whitener
@@ -17,10 +18,11 @@ __all__ = ["Plan", "Rows", "Term", "fit_stack", "refit_stack"]
 
 Plan = dict[str, tuple[int, list[str]]]  # for each part, its most landmarks and its kernels
 
-SCREENED = {"few": 3, "several": 12}  # the features that these parts keep
+SCREENED = {"few": 3, "several": 12, "rare": 12}  # the features that these parts keep
 SCREENING_FOLDS = 5
 RESAMPLES, ROUNDS = 64, 10
 LEAST_WEIGHT = 0.04
+NYSTROM_LANDMARKS = 800
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,35 @@ class Rows:
     """Bags, or copies of them, in random order, since the first ones become landmarks.
 
     Attributes:
-        heads: The columns of the targets that are weighted together.
-        labels: How many of the columns are labels.
+        labels: The model's, which are the first columns.
         bags: Numbers each row's bag, from 0.
         groups: Likewise its group, which is left out as a whole.
     """
 
     features: Features
     targets: Tensor
-    heads: list[slice]
-    labels: int
+    labels: Labels
     bags: Integers
     groups: Integers
+
+    @property
+    def heads(self) -> list[slice]:
+        """The columns of the targets that are weighted together: all the classes, or any other one alone."""
+        classes = self.labels.count * self.labels.classifies
+        return [slice(classes)] * bool(classes) + [slice(i, i + 1) for i in range(classes, self.targets.shape[1])]
+
+    def sharpened(self, outputs: Tensor) -> tuple[Tensor, float]:
+        """Return fitted outputs with any classes' columns turned into logits, and the factor that does it."""
+        if not self.labels.classifies:
+            return outputs, 1.0
+        own, rest = outputs.tensor_split([self.labels.count], 1)
+        factor = self.labels.sharpness(own, self.targets[:, : self.labels.count], int(self.bags.max()) + 1)
+        return torch.cat([factor * own, rest], 1), factor
+
+    def errors(self, outputs: Tensor) -> Tensor:
+        """Return the errors of fitted outputs. Those of classes are in their probabilities."""
+        own, rest = self.sharpened(outputs)[0].tensor_split([self.labels.count], 1)
+        return torch.cat([own.softmax(1) if self.labels.classifies else own, rest], 1) - self.targets
 
     @cached_property
     def centred(self) -> Tensor:
@@ -67,6 +86,10 @@ class Term(NamedTuple):
     weight: Tensor
 
 
+def _numbers(kernels: Iterable[str]) -> list[int]:
+    return [list(KERNELS).index(kernel) for kernel in kernels]
+
+
 def _typical_distance(rows: Tensor) -> Tensor:
     squares = torch.cat([(rows[:512] - rows[:512].roll(shift, 0)).square().sum(1) for shift in (1, 2, 3, 5)])
     return squares.where(squares > 1e-10, torch.nan).nanmedian().sqrt().nan_to_num(torch.inf)
@@ -88,24 +111,25 @@ def _set_up(part: Part, features: Features, landmarks: int) -> None:
 def _terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]) -> list[Term]:
     """Fit each kernel, with its penalties averaged by the likelihood of their left-out errors."""
     _set_up(part, rows.features, landmarks)
-    terms, count = [], rows.bags.max() + 1
-    for kernel, matrix in zip(
-        kernels, part.similarities(part.place(rows.features), [list(KERNELS).index(k) for k in kernels]), strict=True
-    ):
+    terms, count, places = [], rows.bags.max() + 1, part.place(rows.features)
+    matrices = part.similarities(places.double() if len(places) <= landmarks else places, _numbers(kernels))
+    for kernel, matrix in zip(kernels, matrices, strict=True):
         path = KernelPath(matrix, rows.centred)
-        left_out = path.left_out(rows.blocks)
+        left_out = path.left_out(rows.blocks).double()
         errors = (left_out - rows.centred).square().sum(1).nan_to_num(1e300)
         for head in rows.heads:
             errors[:, head] = errors[:, head].mean(1, keepdim=True)
         shares = (-count / 2 * (errors + 1e-300).log()).softmax(0)
         left_out, coefficients = ((own.nan_to_num() * shares[:, None]).sum(0) for own in (left_out, path.coefficients))
-        terms.append(Term(name, kernel, left_out, coefficients, (path.penalties.log() @ shares).exp(), shares[0]))
+        terms.append(
+            Term(name, kernel, left_out, coefficients, (path.penalties.double().log() @ shares).exp(), shares[0])
+        )
     return terms
 
 
 def _screened_terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]) -> list[Term]:
     """Keep the features that go most with the labels. A row's left-out prediction uses a choice made without it."""
-    values, labels = rows.features[part.views[0]], rows.centred[:, : rows.labels].float()
+    values, labels = rows.features[part.views[0]], rows.centred[:, : rows.labels.count].float()
     standardised = (values - values.mean(0)) / (values.std(0) + 1e-4)
     fits: dict[tuple[int, ...], list[Term]] = {}
 
@@ -138,50 +162,50 @@ def _weights(errors: Tensor, resamples: Tensor) -> Tensor:
 
 def fit_stack(stack: Stack, rows: Rows, plan: Plan) -> tuple[Tensor, list[Term]]:
     """Fit a stack, and return its left-out predictions and the terms that have any weight."""
-    terms = [
-        term
-        for name in stack.parts
-        if name in plan
-        for term in (_screened_terms if name in SCREENED else _terms)(name, stack.parts[name], rows, *plan[name])
-    ]
-    left_out = torch.stack([term.left_out for term in terms])
-    weights = torch.zeros_like(left_out[:, 0])
+    terms = []
+    for name in filter(plan.__contains__, stack.parts):
+        landmarks, kernels = plan[name]
+        if len(rows.bags) > landmarks:  # for as many landmarks, Nyström's method costs more than the exact one
+            landmarks = min(landmarks, max(NYSTROM_LANDMARKS, len(rows.bags) // 5))
+        terms += (_screened_terms if name in SCREENED else _terms)(name, stack.parts[name], rows, landmarks, kernels)
+    left_out = torch.stack([term.left_out for term in terms]) + rows.targets.mean(0)
+    weights, errors = torch.zeros_like(left_out[:, 0]), torch.stack([rows.errors(own) for own in left_out])
     for head in rows.heads:
-        weights[:, head] = _weights((left_out - rows.centred)[..., head], rows.resamples)[:, None]
+        weights[:, head] = _weights(errors[..., head], rows.resamples)[:, None]
     terms = [term._replace(weight=weight) for term, weight in zip(terms, weights, strict=True) if weight.any()]
     _install(stack, terms)
+    outputs, stack.gain[: rows.labels.count] = rows.sharpened((left_out * weights[:, None]).sum(0))
     stack.bias.copy_(rows.targets.mean(0))
-    return ((left_out * weights[:, None]).sum(0) + stack.bias).float(), terms
+    return outputs.float(), terms
 
 
 def _install(stack: Stack, terms: list[Term]) -> None:
     for name, part in stack.parts.items():
         if own := [term for term in terms if term.part == name]:
-            part.kernels = torch.tensor([list(KERNELS).index(term.kernel) for term in own])
+            part.kernels = torch.tensor(_numbers(term.kernel for term in own))
             part.coefficients = torch.stack([term.coefficients * term.weight for term in own])
         else:
             part.clear()
     stack.to(stack.bias.device)
 
 
-def refit_stack(stack: Stack, terms: list[Term], blocks: Iterable[tuple[Features, Tensor]]) -> None:
-    """Solve for the coefficients again, from one pass over any number of bags with their centred targets."""
-    sums = [[torch.zeros((), device=stack.bias.device)] * 2 for _ in terms]
-    bases = []
+def refit_stack(
+    stack: Stack, terms: list[Term], plan: Plan, landmarks: Features, blocks: Iterable[tuple[Features, Tensor]]
+) -> None:
+    """Solve again, with all the landmarks that the plan allows, in one pass over any number of bags and targets."""
+    bases, sums = [], [[stack.bias.new_zeros(1, 1)] * 2 for _ in terms]
     for term in terms:
         part = stack.parts[term.part]
-        bases.append(whitener(next(part.similarities(part.landmarks, [list(KERNELS).index(term.kernel)]))))
+        part.landmarks = part.place(landmarks)[: plan[term.part][0]].clone()
+        bases.append(whitener(next(part.similarities(part.landmarks, _numbers([term.kernel])))))
     for features, targets in blocks:
-        kernels = (
-            kernel for part in stack.used for kernel in part.similarities(part.place(features), part.kernels.tolist())
-        )
+        kernels = (own for part in stack.used for own in part.similarities(part.place(features), part.kernels.tolist()))
         for own, basis, kernel in zip(sums, bases, kernels, strict=True):
             rows = kernel @ basis
-            own[:] = own[0] + rows.T @ rows, own[1] + rows.T @ targets.double()
+            own[:] = own[0] + rows.T @ rows, own[1] + rows.T @ (targets - stack.bias).float()
     refitted = []
     for term, basis, (squares, products) in zip(terms, bases, sums, strict=True):
         values, vectors = torch.linalg.eigh(squares)
-        refitted.append(
-            term._replace(coefficients=basis @ (vectors @ (vectors.T @ products / (values[:, None] + term.penalty))))
-        )
+        weights = vectors @ (vectors.T @ products / (values.clamp(min=0)[:, None] + term.penalty))
+        refitted.append(term._replace(coefficients=basis.double() @ weights))
     _install(stack, refitted)

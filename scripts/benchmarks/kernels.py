@@ -1,7 +1,8 @@
-"""``ecf`` beside eager, blocked eager and compiled PyTorch, and KeOps, on dense and ragged bags."""
+"""``ecf`` and ``ecgf`` beside eager, blocked eager and compiled PyTorch, and KeOps."""
 
 import argparse
 import importlib.util
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -10,7 +11,7 @@ import torch
 from timing import print_header, print_row, race
 from torch import Tensor
 
-from phasenet import Bags, ecf
+from phasenet import Bags, ecf, ecgf
 
 # bags, mean points in a bag, d, m
 SHAPES = {
@@ -30,6 +31,10 @@ def dense(x: Tensor, w: Tensor) -> Tensor:
     return torch.stack((angles.cos().mean(1), angles.sin().mean(1)), -1)
 
 
+def dense_cumulants(x: Tensor, w: Tensor) -> Tensor:
+    return (x @ w.T).logsumexp(1) - math.log(x.shape[1])
+
+
 def padded(x: Tensor, weights: Tensor, w: Tensor) -> Tensor:
     angles = x @ w.T
     return torch.stack(((angles.cos() * weights).sum(1), (angles.sin() * weights).sum(1)), -1)
@@ -42,13 +47,15 @@ def packed(x: Tensor, index: Tensor, sizes: Tensor, w: Tensor) -> Tensor:
     return torch.stack(sums, -1) / sizes[:, None, None]
 
 
-def peers(bags: Bags, m: int, ragged: bool, compiled: bool) -> dict[str, list[Callable[[Tensor], Tensor]]]:
+def peers(
+    bags: Bags, m: int, ragged: bool, compiled: bool, plain: Callable
+) -> dict[str, list[Callable[[Tensor], Tensor]]]:
     """Return each peer as the functions of ω that compute its blocks of bags. Indexing and padding are not timed."""
 
     def eager(part: Bags, wrap: Callable = lambda function: function) -> Callable[[Tensor], Tensor]:
         if ragged:
             return partial(wrap(packed), part.points, torch.repeat_interleave(part.sizes), part.sizes)
-        return partial(wrap(dense), part.points.view(len(part), -1, part.num_features))
+        return partial(wrap(plain), part.points.view(len(part), -1, part.num_features))
 
     found = {"eager": [eager(bags)]}
     if compiled:
@@ -90,7 +97,9 @@ def has_keops(device: str) -> bool:
     return device == "cuda" and importlib.util.find_spec("pykeops") is not None
 
 
-def measure(shape: tuple[int, ...], ragged: bool, device: str, compiled: bool = True) -> list[dict[str, float]]:
+def measure(
+    shape: tuple[int, ...], ragged: bool, device: str, compiled: bool = True, ours: Callable = ecf
+) -> list[dict[str, float]]:
     """Return each contestant's seconds for the forward pass, and for both passes, having checked our values."""
     (count, n, d, m), rng = shape, np.random.default_rng(0)
     sizes = np.full(count, n)
@@ -99,10 +108,11 @@ def measure(shape: tuple[int, ...], ragged: bool, device: str, compiled: bool = 
         sizes = rng.permutation(sizes + np.concatenate([spread, -spread]))
     bags = Bags.from_sizes(torch.randn(count * n, d, device=device), sizes)
     w = (torch.randn(m, d, device=device) / d**0.5).requires_grad_()
-    contestants, times = {"ecf": [partial(ecf, bags)], **peers(bags, m, ragged, compiled)}, []
-    if has_keops(device) and not ragged:
+    plain, times = dense if ours is ecf else dense_cumulants, []
+    contestants = {"ecf": [partial(ours, bags)], **peers(bags, m, ragged, compiled, plain)}
+    if has_keops(device) and not ragged and ours is ecf:
         contestants["KeOps"] = [partial(keops, bags.points.view(count, n, d))]
-    for grad in (None, torch.randn(count, m, 2, device=device)):
+    for grad in (None, torch.randn_like(ours(bags, w))):
         expected = run(contestants["eager"], w, grad)
         for name in {"ecf", "KeOps"} & set(contestants):
             assert (run(contestants[name], w, grad) - expected).norm() < 1e-4 * expected.norm(), f"{name} is wrong"
@@ -132,3 +142,8 @@ def main(arguments: argparse.Namespace) -> None:
             if device == "cuda":
                 row += [f"{count * n * m / own[0] / ceiling:.0%}", other / own[1] if other else ""]
             print_row(row)
+    print_header("`ecgf`, dense", "with backward: ms", "best PyTorch", "ratio")
+    for count, n, d, m in SHAPES[device]:
+        times = measure((count, n, d, m), False, device, ours=ecgf)[1]
+        seconds, best = times.pop("ecf"), min(times, key=times.__getitem__)
+        print_row([f"{count} × {n}, {d}, {m}", seconds * 1e3, best.split()[0], times[best] / seconds])
