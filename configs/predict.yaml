@@ -4,6 +4,7 @@ defaults: [reading, command, _self_]
 
 checkpoint: null # a run's model.pt
 input: null # a table with the columns that the model was trained on
+labels: null # a second table, with a row for each bag, that holds the model's covariates
 output: predictions.csv # or .tsv or .parquet
 bag: null # as in training unless it is set; bag=null makes each file a bag
 coverage: null # of the intervals; null is 0.9, if the model has them

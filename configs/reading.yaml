@@ -5,4 +5,4 @@ encoding: utf-8 # of a text file, such as cp1252 or utf-16
 header: true # false names the columns by position: 0, 1, 2, …
 part: null # the sheet of a spreadsheet, or the array or group of a MAT, NPZ or HDF5 file
 missing: [] # numbers that stand for a missing value, such as [-9999]
-drop_missing: false # drop the rows with a missing value, and count them, instead of stopping
+drop_missing: false # drop the rows with a missing value, and count them

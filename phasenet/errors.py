@@ -12,6 +12,7 @@ __all__ = [
     "NotANumber",
     "OutOfRangeWarning",
     "PhasenetError",
+    "unseen_category",
 ]
 
 
@@ -49,3 +50,11 @@ class DivergenceError(PhasenetError, RuntimeError):
 
 class OutOfRangeWarning(UserWarning):
     """New bags are far from anything that a model was trained on."""
+
+
+def unseen_category(where: str, name: str, known: list[str]) -> InputError:
+    """Return the error for a category that a model does not have."""
+    return InputError(
+        f"{where} is {name[:80]!r}, a category that the model was not trained on. It knows "
+        f"{', '.join(map(repr, known[:20]))}{', …' * (len(known) > 20)}: mend it, drop those rows, or train with it"
+    )

@@ -47,6 +47,10 @@ def checked(name: str, value: Any, kind: Any) -> Any:
     if origin is list:
         items = value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
         return [checked(name, item, args[0]) for item in items]
+    if origin is dict and isinstance(value, Mapping | list):
+        pairs = [*value.items()] if isinstance(value, Mapping) else value
+        if all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            return {checked(name, key, args[0]): checked(name, item, args[1]) for key, item in pairs}
     if kind is Any or (origin is Literal and value in args) or (kind is bool and isinstance(value, bool)):
         return value
     if not isinstance(value, bool):
@@ -56,8 +60,9 @@ def checked(name: str, value: Any, kind: Any) -> Any:
             return float(value)
         if kind is str and isinstance(value, str | numbers.Real):  # a command line turns a column named 7 into a number
             return str(value)
-    wanted = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}
-    raise InputError(f"{name} must be {wanted.get(kind) or 'one of ' + ', '.join(args)}, but got {value!r}")
+    wanted: dict[type, str] = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}
+    wanted[dict] = "pairs such as {a:b,c:d}"
+    raise InputError(f"{name} must be {wanted.get(origin or kind) or 'one of ' + ', '.join(args)}, but got {value!r}")
 
 
 @dataclasses.dataclass(frozen=True)

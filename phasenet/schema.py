@@ -11,6 +11,8 @@ from phasenet.options import Options
 
 __all__ = ["Schema", "arrange", "column_names", "default_names", "find_column", "normalise"]
 
+_LISTS = "absolute", "covariates", "categorical"
+
 
 def column_names(table: Any) -> list[str] | None:
     """Return a data frame's column names, and ``None`` for an array."""
@@ -53,13 +55,20 @@ class Schema(Options):
     """The role of each column of a table. Reading fills in what is left open, and a model keeps the result.
 
     Attributes:
-        features: The points' columns, in order. ``None`` takes all that have no other role.
+        features: The columns that a model reads, in order. ``None`` takes all that have no other use.
         targets: The labels' columns.
         bag: Says which bag a row is in. With ``None``, each file is a bag.
         group: Bags that share its value are never split up.
         split: Assigns each bag to training, validation or testing.
         tags: Columns of names with a value for each row. Their codes follow the features in each point.
         absolute: The features whose absolute value a model uses.
+        weight: The feature that holds each point's weight.
+        errors: For some features, the one that holds the standard deviation of their values.
+        covariates: The features that belong to a bag as a whole.
+        categorical: The features that hold names.
+        categories: For each of those, the names that its values 0, 1, … stand for.
+        gaps: The features that may lack values, with the share that they did. ``None`` reads for a fit, where any may.
+        left_out: The columns that were not named, and are constant within every bag.
         missing: Numbers that stand for a missing value.
         task: ``None`` lets the labels decide.
         classes: The names that the one target's values 0, 1, … stand for.
@@ -73,13 +82,18 @@ class Schema(Options):
     split: str | None = None
     tags: list[str] = field(default_factory=list)
     absolute: list[str] = field(default_factory=list)
+    weight: str | None = None
+    errors: dict[str, str] = field(default_factory=dict)
+    covariates: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    gaps: dict[str, float] | None = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
     missing: list[float] = field(default_factory=list)
     task: Literal["regression", "classification"] | None = None
     classes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.features:
-            self.mask(self.absolute, "absolute")
         if self.task == "classification" and len(self.targets) > 1:
             raise InputError("classification takes one dataset.target")
 
@@ -87,6 +101,31 @@ class Schema(Options):
     def names(self) -> list[str]:
         """The features, once they are known."""
         return self.features or []
+
+    @property
+    def with_roles(self) -> list[str]:
+        """The columns that one of the features' roles names."""
+        roles = *self.errors, *self.errors.values(), *filter(None, [self.weight]), *self.covariates, *self.categorical
+        return list(dict.fromkeys(roles))
+
+    @cached_property
+    def measured(self) -> list[str]:
+        """The features that are a point's own numbers, and so the only ones that noise goes on."""
+        others = {self.weight, *self.errors.values(), *self.covariates, *self.categorical}
+        return [name for name in self.names if name not in others]
+
+    @property
+    def width(self) -> int:
+        """The number of columns in an encoded point, which has one for each category."""
+        return len(self.measured) + sum(
+            len(own) for name, own in self.categories.items() if name not in self.covariates
+        )
+
+    @property
+    def num_covariates(self) -> int:
+        """The number of an encoded bag's covariates: the user's, then one for each error, then one for each gap."""
+        given = sum(len(self.categories.get(name, [name])) for name in self.covariates)
+        return given + len(self.errors) + len(self.gaps or {})
 
     @property
     def key(self) -> str:
@@ -107,6 +146,23 @@ class Schema(Options):
     def inputs(self) -> "Schema":
         """The roles that a prediction needs."""
         return replace(self, targets=[], group=None, split=None, task=None, classes=[])
+
+    def settled(self, features: list[str]) -> "Schema":
+        """Return the schema with these features, and each role written as they are. Roles must not clash."""
+
+        def spelled(role: str, names: Iterable[str]) -> list[str]:
+            return [features[find_column(name, features, f"{role}: the list of features")] for name in names]
+
+        lists = {role: list(dict.fromkeys(spelled(role, getattr(self, role)))) for role in _LISTS}
+        errors = dict(spelled("errors", pair) for pair in self.errors.items())
+        weight = self.weight and spelled("weight", [self.weight])[0]
+        found = replace(self, features=features, weight=weight, errors=errors, **lists)  # type: ignore[arg-type]
+        taken = [weight, *set(errors.values()), *{*found.covariates, *found.categorical}, *{*errors, *found.absolute}]
+        if twice := [name for name in features if taken.count(name) > 1] if len(taken) > 1 else []:
+            raise InputError(f"the column {twice[0]!r} has two roles that do not go together: give it one")
+        if not set(features) - {weight, *errors.values(), *found.covariates}:
+            raise InputError("no column is left to describe the points: name one that varies in a bag, as a feature")
+        return found
 
     def mask(self, names: Iterable[str], option: str) -> list[bool]:
         """Return, for each feature, whether it is among the names that an option gives."""

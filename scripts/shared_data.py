@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pyarrow.parquet import read_schema
 
 from phasenet.datasets import Split, load_split
 
@@ -13,9 +14,10 @@ SIMULATED = {"reflectance": "aod", "clusters": "log_mass"}
 
 
 def simulated_split(folder: Path, name: str, split_seed: int = 0) -> Split:
-    """Split ``simulated/<name>.parquet`` as ``train`` would."""
+    """Split ``simulated/<name>.parquet`` as ``train`` would, with every feature named."""
     path = folder / "simulated" / f"{name}.parquet"
-    return load_split("table", path=str(path), bag="bag", target=SIMULATED[name], split_seed=split_seed)
+    features = [column for column in read_schema(path).names if column not in ("bag", SIMULATED[name])]
+    return load_split("table", path=path, bag="bag", target=SIMULATED[name], features=features, split_seed=split_seed)
 
 
 class RealSet(NamedTuple):

@@ -159,7 +159,7 @@ def time(folder: Path) -> None:
         print_row([name, len(data.y), ours, ratios[-1]])
     print_row(["Mean", "", "", gmean(ratios)])
     print_header("Simulated bags of 50 × 4", "Fit, seconds")
-    for count in 300, 3000, 30_000, 300_000:
+    for count in 300, 3000, 30_000:
         rng = np.random.default_rng(0)
         y = rng.uniform(1, 3, count)
         X = rng.standard_exponential((count, 50, 4), np.float32) * y[:, None, None].astype(np.float32)

@@ -1,10 +1,9 @@
 """Both operations as one would write them down, and a check of a back end against that."""
 
-import math
-
 import torch
 
 from phasenet import Bags
+from phasenet.ops.bags import as_bags
 
 # sizes, d, m: on both sides of every tile, chunk and tensor-core boundary
 AWKWARD = [
@@ -19,16 +18,26 @@ AWKWARD = [
 ]
 
 
+def _weighted(bags):
+    """Yield each bag's points that have any weight, and their shares of it."""
+    bags = as_bags(bags)
+    weights = torch.ones_like(bags.points[:, 0]) if bags.weights is None else bags.weights
+    for bag, own in zip(bags, weights.split(bags.sizes.tolist()), strict=True):
+        yield bag[own > 0], own[own > 0, None] / own.sum()
+
+
 def naive_ecf(bags, frequencies):
-    return torch.stack([torch.view_as_real(torch.exp(1j * (bag @ frequencies.T)).mean(0)) for bag in bags])
+    return torch.stack(
+        [torch.view_as_real((w * torch.exp(1j * (x @ frequencies.T))).sum(0)) for x, w in _weighted(bags)]
+    )
 
 
 def naive_ecgf(bags, directions):
-    return torch.stack([(bag @ directions.T).logsumexp(0) - math.log(len(bag)) for bag in bags])
+    return torch.stack([(x @ directions.T + w.log()).logsumexp(0) for x, w in _weighted(bags)])
 
 
 def naive_tilted(bags, directions):
-    peaks = torch.stack([(bag @ directions.T).amax(0) for bag in bags]).detach()
+    peaks = torch.stack([(x @ directions.T).amax(0) for x, _ in _weighted(bags)]).detach()
     return torch.stack([peaks, (naive_ecgf(bags, directions) - peaks).exp()], -1)
 
 
@@ -37,18 +46,23 @@ def random_bags(sizes, d, **options):
 
 
 def check_backend(backend, sizes, d, m, device="cpu", dtype=torch.float32):
-    for tilted in (False, True):
-        _check(backend, sizes, d, m, device, dtype, tilted)
-
-
-def _check(backend, sizes, d, m, device, dtype, tilted):
     bags = random_bags(sizes, d, dtype=dtype)
+    weights = torch.randn(sum(sizes), dtype=torch.float64).relu()
+    weights[: sizes[0]] = 0  # and so in whole chunks of it
+    weights[bags.offsets[1:] - 1] = 0.5
+    for tilted in (False, True):
+        for own in (bags, bags.with_weights(weights)):
+            _check(backend, own, sizes, d, m, device, dtype, tilted)
+
+
+def _check(backend, bags, sizes, d, m, device, dtype, tilted):
     w, grad = torch.randn(m, d, dtype=dtype) * 3 / d**0.5, torch.randn(len(sizes), m, 2, dtype=dtype)
     leaves = bags.points.double().requires_grad_(), w.double().requires_grad_()
     value = (naive_tilted if tilted else naive_ecf)(bags.with_points(leaves[0]), leaves[1])
     expected = value, *torch.autograd.grad(value, leaves, grad.double())
 
     inputs = [tensor.detach().to(device) for tensor in (bags.points, bags.offsets, w)]
+    inputs.append(None if bags.weights is None else bags.shares(dtype).to(device))
     pairs, grad = backend.forward(*inputs, tilted), grad.to(device)
     if tilted:
         grad[..., 0] = pairs[..., 0]

@@ -72,3 +72,35 @@ def test_awkward_arrays_keep_their_values():
 def test_bad_input_names_its_cause(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_weights_follow_their_points():
+    x, weights = torch.randn(3, 4, 1), torch.rand(3, 4)
+    index, order = torch.arange(12) // 4, torch.arange(12).view(3, 4).T.flatten()
+    for bags in (
+        Bags.from_dense(x, weights=weights),
+        Bags.from_dense(x, torch.ones(3, 4), weights),
+        Bags.from_list(x, weights=weights.tolist()),
+        Bags.from_sizes(x.view(12, 1), [4] * 3, weights.flatten()),
+        Bags.from_index(x.view(12, 1)[order], index[order], weights.flatten()[order]),
+    ):
+        assert torch.equal(bags[[2, 0]].weights.float(), weights[[2, 0]].flatten())
+        torch.testing.assert_close(
+            bags[1:].to(torch.float64).means()[:, 0].float(), ((x[..., 0] * weights).sum(1) / weights.sum(1))[1:]
+        )
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([[1], [1, -1]], "weight of bag 1 at point 1 is -1"),
+        ([[1], [np.nan, 1]], "weight of bag 1 at point 0 is nan"),
+        ([[np.inf], [1, 1]], "weight of bag 0 at point 0 is inf"),
+        ([[1], [0, 0]], "weights of bag 1 add up to 0"),
+        ([[1, 1], [1]], r"bag 0's weights must have shape \(1,\)"),
+        ([[1]], "2 bags, but weights for 1"),
+    ],
+)
+def test_bad_weights_are_named(weights, message):
+    with pytest.raises(ValueError, match=message):
+        Bags.from_list([np.ones((1, 2)), np.ones((2, 2))], weights=weights)

@@ -201,7 +201,7 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
     )
     page = Path("run/report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 5
-    assert "did not beat the mean" in page and "did not beat the mean" in printed
+    assert "no better than chance" in page and "did not beat the mean" in printed
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,32 @@ def test_random_sizes_about_the_chunk_length(device):
 def test_first_and_second_derivatives_match_finite_differences(operation):
     bags = random_bags([3, 1, 4], 2, dtype=torch.float64)
     inputs = bags.points.requires_grad_(), torch.randn(3, 2, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda x, w: operation(bags.with_points(x), w), inputs)
-    assert torch.autograd.gradgradcheck(lambda x, w: operation(bags.with_points(x), w), inputs)
+    for own in inputs, (*inputs, (torch.rand(8, dtype=torch.float64) + 0.1).requires_grad_()):
+        for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
+            assert check(lambda x, w, weights=None: operation(bags.with_points(x).with_weights(weights), w), own)
+
+
+@pytest.mark.parametrize("operation", [ecf, ecgf])
+@pytest.mark.parametrize("unit", [1.0, 1e-60, 1e60])
+def test_a_weight_counts_repeats(device, operation, unit):
+    x, counts, w = torch.randn(3, 50, 2, device=device), torch.randint(4, (3, 50), device=device), torch.randn(9, 2)
+    x[counts == 0] = 1e20
+    repeated = [bag.repeat_interleave(own, 0) for bag, own in zip(x, counts, strict=True)]
+    weighted = Bags.from_dense(x, weights=unit * counts.double())
+    torch.testing.assert_close(operation(weighted, w.to(device)), operation(repeated, w.to(device)))
+
+
+@pytest.mark.parametrize(("operation", "naive"), [(ecf, naive_ecf), (ecgf, naive_ecgf)])
+def test_attention_gets_its_gradient_also_when_compiled(device, operation, naive):
+    bags, w = random_bags([70, 1, 1500], 8, device=device), torch.randn(40, 8, device=device)
+    query = torch.randn(8, device=device, requires_grad=True)
+
+    def loss(function):
+        return function(bags.with_weights((bags.points @ query).sigmoid()), w).sin().sum()
+
+    expected = torch.autograd.grad(loss(naive), query)
+    for run in loss, torch.compile(loss, fullgraph=True, backend="aot_eager"):
+        torch.testing.assert_close(torch.autograd.grad(run(operation), query), expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_ridge_models_agree_with_scikit_learn_on_their_features(small, name):
     model, core = result.model, result.model.core
 
     def features(part):
-        return core.second_level(core.layer(core.first_input(model.encoder(part.gather())))).double().numpy()
+        return core.features(core.summarise(model.encoder(part.gather()))).double().numpy()
 
     def ridge(penalty, train, test):
         return Ridge(penalty).fit(features(train), train.targets[:, 0]).predict(features(test))

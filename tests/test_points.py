@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from phasenet import Bags
-from phasenet.nn.encoder import Encoder
+from phasenet.nn.scaler import Scaler
 from phasenet.ops.kernels.normal import PAIRS, standard_normal
 from phasenet.ops.kernels.points import bag_moments, scale_bags
 
@@ -18,7 +18,7 @@ SHAPES = [(1, 1), (7, 3), (70_001, 2), (9001, 17), (500, 300)]
 def test_standardising(device, n, d, dtype):
     points = (13.8 + torch.randn(d, n, dtype=torch.float64)).mul(torch.randn(d, n).sign()).to(dtype).T
     points[0, 0] = torch.finfo(dtype).max
-    encoder = Encoder((torch.arange(d) % 2 == 1).tolist())
+    encoder = Scaler((torch.arange(d) % 2 == 1).tolist())
     encoder.centre.normal_(13.8), encoder.gain.uniform_(1, 1000)
     raw = points.double().numpy()
     expected = (
@@ -32,7 +32,7 @@ def test_standardising(device, n, d, dtype):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_standardising_can_be_traced_and_differentiated_forwards():
-    encoder, x = Encoder.of(np.array([1.0, 2.0]), np.array([0.5, 4.0]), torch.device("cpu")), torch.randn(5, 2)
+    encoder, x = Scaler.of(np.array([1.0, 2.0]), np.array([0.5, 4.0]), torch.device("cpu")), torch.randn(5, 2)
     traced = torch.jit.trace(lambda points: encoder.standardise(points), torch.zeros(5, 2))
     assert traced(x).equal(encoder.standardise(x))
     assert torch.func.jvp(encoder.standardise, (x,), (torch.ones(5, 2),))[1].tolist() == [[2, 0.25]] * 5

@@ -42,8 +42,11 @@ def build(kernel, architecture=90, num_warps=4, num_stages=3, enable_fp_fusion=T
     return triton.compile(source, GPUTarget("cuda", architecture, 32), options)
 
 
-@pytest.mark.parametrize(("d", "tilted"), [(1, False), (1, True), (16, False), (16, True), (100, False)])
-def test_kernels_build_for_sm_90(d, tilted):
+@pytest.mark.parametrize(
+    ("d", "tilted", "weighted"),
+    [(1, False, False), (1, True, True), (16, False, True), (16, True, False), (100, False, False)],
+)
+def test_kernels_build_for_sm_90(d, tilted, weighted):
     from phasenet.ops.kernels import gpu
 
     for name, kernel in (
@@ -51,7 +54,8 @@ def test_kernels_build_for_sm_90(d, tilted):
         ("frequencies", gpu._frequency_gradient),
         ("points", gpu._point_gradient),
     ):
-        built = build(kernel, TILTED=tilted, **gpu.tiles(name, d))
+        absent = {} if weighted or name == "points" else {"weights": None}
+        built = build(kernel, TILTED=tilted, **absent, **gpu.tiles(name, d))
         assert (
             built.asm["cubin"]
             and ("ex2.approx" if tilted else "sin.approx") in built.asm["ptx"]

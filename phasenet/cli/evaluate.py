@@ -33,7 +33,8 @@ def _with_roles(options: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """Return a data set's options, with what the user leaves unsaid about its columns as it was in training."""
     if options["name"] != "gama" and not options.get("path"):
         return options
-    roles = {"bag": schema.bag, "features": schema.features, "target": schema.targets, "missing": schema.missing}
+    roles = {"bag": schema.bag, "target": schema.targets, "missing": schema.missing}
+    roles |= {name: getattr(schema, name) for name in ("features", "covariates", "categorical")}
     roles |= {"absolute": [], "task": "classification" if schema.classes else "regression"}
     given = command.given()
     return options | {name: role for name, role in roles.items() if name in options and f"dataset.{name}" not in given}
@@ -91,8 +92,7 @@ def main(config: dict[str, Any]) -> float:
     given = config.get("dataset") or {}
     if "name" not in given and not model.origin.dataset:
         raise InputError(f"{checkpoint} does not record a data set: name one with dataset=")
-    recorded = {name: model.schema.task if name == "task" else value for name, value in model.origin.dataset.items()}
-    options = _with_roles(given, model.schema) if "name" in given else recorded | given
+    options = _with_roles(given if "name" in given else model.origin.dataset | given, model.schema)
     scored = _to_score(model, _read(model, options), bool(given), config["accelerator"])
     with claim(folder, "evaluate"):
         result = assess(model, scored, noise, seed)

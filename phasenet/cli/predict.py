@@ -49,18 +49,23 @@ def main(config: dict[str, Any]) -> None:
         schema = replace(schema, bag=checked("bag", config["bag"], str | None))
     _check_output(output)
     try:
-        data = read(source, schema, Dialect.take(config))
+        data = read(source, schema, Dialect.take(config), checked("labels", config["labels"], str | None))
     except MissingColumn as error:
         advice = "Name the bag column with bag=COLUMN, or make each file a bag with bag=null"
-        raise InputError(f"{error}. {advice}") if error.column == schema.bag else error from None
+        hints = {schema.bag: advice} | dict.fromkeys(
+            schema.covariates, "Or give a table of bags that has it, with labels=FILE"
+        )
+        raise InputError(f"{error}. {hints[error.column]}") if error.column in hints else error from None
 
-    flags = model.out_of_range(data.bags)
+    flags = model.out_of_range(data)
     outside = [""] * len(flags)
     for bag in np.flatnonzero(flags.any(1)):
         outside[bag] = " ".join(name for name, flag in zip(schema.names, flags[bag], strict=True) if flag)
     columns = [*prediction_columns(model.prediction(data.bags, coverage)), (FLAGS, outside)]
     write_predictions(output, data.schema.key, data.ids, columns, model.origin.simulated)
 
+    if data.gaps:
+        log.info("%s", data.remarks[0])
     if model.origin.simulated:
         log.warning("This model was trained on simulated data.")
     for name, count in zip(schema.names, flags.sum(0), strict=True):

@@ -17,11 +17,14 @@ def _value(text: str) -> str:
         OverridesParser.create().parse_overrides([f"option={text}"])
     except HydraException:
         bare = _QUOTED_ITEM.sub(lambda item: "_" * len(item[0]), text)
-        depths = list(accumulate((mark in "[(") - (mark in "])") for mark in bare))
+        depths = list(accumulate((mark in "[({") - (mark in "])}") for mark in bare))
         if commas := [i for i, mark in enumerate(bare) if mark == "," and depths[i] == 0]:
             return ",".join(_value(text[i + 1 : j].strip()) for i, j in pairwise([-1, *commas, len(text)]))
         if text.startswith("[") and text.endswith("]") and all(depths[:-1]):
             return f"[{_value(text[1:-1].strip())}]"
+        if text.startswith("{") and text.endswith("}"):  # Hydra cannot quote a key, so the pairs go as lists
+            pairs = (item.partition(":")[::2] for item in text[1:-1].split(","))
+            return "[" + ",".join(f"[{_value(key.strip())},{_value(item.strip())}]" for key, item in pairs) + "]"
         return QuotedString(text, Quote.single).with_quotes()
     return text
 

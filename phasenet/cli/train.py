@@ -16,7 +16,7 @@ from hydra.types import RunMode
 
 from phasenet.cli import command
 from phasenet.cli.resuming import resumed_config, save_config
-from phasenet.datasets import Dataset, load_split
+from phasenet.datasets import load_split
 from phasenet.errors import FolderInUse, InputError, PhasenetError
 from phasenet.evaluation.assessment import Assessment, assess, pooled
 from phasenet.evaluation.noise_sweep import NoiseOptions
@@ -32,19 +32,6 @@ from phasenet.training.placement import TrainerOptions
 __all__ = ["main", "train"]
 
 log = logging.getLogger("phasenet.train")
-
-
-def _describe_columns(dataset: Dataset, options: dict[str, Any]) -> None:
-    """Show what was taken for granted about a user's table, since a second label would pass for a feature."""
-    if options.get("features", []) is None:
-        steady = dataset.everything().sample_bags().steady_features().tolist()
-        names = [
-            name + " (constant in each bag)" * flag for name, flag in zip(dataset.schema.names, steady, strict=True)
-        ]
-        log.info(
-            "Features: %s. Choose others with dataset.features",
-            textwrap.shorten(", ".join(names), 600, placeholder=" …"),
-        )
 
 
 @contextmanager
@@ -87,7 +74,9 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
             save_config(folder, config | {"fingerprint": fingerprint})
             log.info("Training %s on %s in %s", settings.name, dataset.title, folder)
             log.info("Bags: %s", ", ".join(f"{count} {name}" for name, count in counts.items()))
-            _describe_columns(dataset, config["dataset"])
+            if dataset.unnamed:
+                names = textwrap.shorten(", ".join(dataset.schema.names), 600, placeholder=" …")
+                log.info("Features: %s. Choose others with dataset.features", names)
         with _resumable(folder):
             fitted, trials = fit(settings, job), []
             if leads:

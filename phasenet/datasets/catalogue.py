@@ -20,7 +20,7 @@ from phasenet.system.files import DATA
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats import find_files
-from phasenet.tables.impostors import refuse_wild_labels
+from phasenet.tables.impostors import refuse_suspect_labels
 from phasenet.tables.reader import is_table, read
 
 __all__ = ["load_dataset", "load_split"]
@@ -40,7 +40,7 @@ def _table(path: Any = None, target: Any = None, bag: str | None = None, labels:
             "dataset.bag is not set: name the column that says which bag a row is in. "
             "For an array of bags × points × features, that is dataset.bag=bag"
         )
-    return read(path, Schema.parse({**options, "bag": bag, "targets": target}), dialect, labels)
+    return read(path, Schema.parse({**options, "bag": bag, "targets": target, "gaps": None}), dialect, labels)
 
 
 def _gama(target: str | list[str], features: list[str], absolute: list[str]) -> Dataset:
@@ -98,7 +98,7 @@ def load_dataset(name: str, **options: Any) -> Dataset:
     except TypeError as error:
         raise InputError(f"unknown option for dataset={name}: {error}") from None
     dataset = replace(_LOADERS[name](**options), options=recipe)
-    refuse_wild_labels(dataset)
+    refuse_suspect_labels(dataset)
     return dataset
 
 

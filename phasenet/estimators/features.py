@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from phasenet.errors import InputError
 from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
-from phasenet.nn.encoder import Encoder
 from phasenet.nn.frequencies import median_bandwidth
 from phasenet.nn.layers import FourierLayer, PhaseLayer
+from phasenet.nn.scaler import Scaler
 from phasenet.ops.bags import BagsLike, as_bags, sample_points
 from phasenet.ops.tensors import Floats
 from phasenet.options import Count, Positive, checked
@@ -57,14 +57,14 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnBags)
     def fit(self, X: BagsLike, y: object = None) -> Self:
         """Learn the scaling and draw the frequencies."""
         bags, count = as_bags(X).detach(), checked("num_frequencies", self.num_frequencies, Count)
-        points, encoder = sample_points(bags, np.arange(len(bags))), Encoder([False] * bags.num_features)
-        encoder.fit(points, scale=self.standardize)
-        bandwidth = median_bandwidth(encoder.standardise(points)) if self.bandwidth == "median" else self.bandwidth
+        points, scaler = sample_points(bags, np.arange(len(bags))), Scaler([False] * bags.num_features)
+        scaler.fit(points, scale=self.standardize)
+        bandwidth = median_bandwidth(scaler.standardise(points)) if self.bandwidth == "median" else self.bandwidth
         self._note_names(frame_names(X))
         self.bandwidth_ = checked("bandwidth", bandwidth, Positive)
         generator = torch.Generator().manual_seed(seed_of(self.random_state))
         layer = self._layer(bags.num_features, count, self.bandwidth_, learnable=False, generator=generator)
-        self.network_ = torch.nn.Sequential(encoder, layer)
+        self.network_ = torch.nn.Sequential(scaler, layer)
         self.n_features_in_, self._n_features_out = bags.num_features, 2 * count
         return self
 

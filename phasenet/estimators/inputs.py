@@ -6,41 +6,67 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from phasenet.errors import InputError
 from phasenet.estimators.base import frame_names
-from phasenet.ops.bags import as_bags
+from phasenet.ops.bags import Bags, as_bags
 from phasenet.ops.tensors import Floats, Integers, on_host
 from phasenet.options import checked
-from phasenet.schema import Schema, column_names, default_names
+from phasenet.schema import Schema, column_names, default_names, find_column
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.reader import is_table, read
 
 __all__ = ["distinct", "labels_of", "read_for_fit", "target_names"]
 
 
-def read_for_fit(X: Any, roles: Schema, absolute: Any, labelled: bool) -> Dataset:
-    """Read ``X``, with its own labels if asked. ``absolute`` holds features' names or positions."""
+def _declared(roles: Schema, given: dict[str, Any], names: list[str] | None) -> Schema:
+    """Return a schema with the roles that are given, by the features' names or by their positions among ``names``."""
+
+    def named(role: str, feature: Any) -> str:
+        if isinstance(feature, str):
+            return feature
+        if names is None:
+            raise InputError(f"{role} must name a table's columns. To give their positions, set feature_names")
+        if not 0 <= checked(role, feature, int) < len(names):
+            raise InputError(f"{role} must hold names, or positions from 0 to {len(names) - 1}, but got {feature}")
+        return names[feature]
+
+    found: dict[str, Any] = {}
+    for role, value in given.items():
+        if role == "weight":
+            found[role] = None if value is None else named(role, value)
+        elif role == "errors":
+            pairs = checked(role, value, dict[Any, Any] | None) or {}
+            found[role] = {named(role, feature): named(role, error) for feature, error in pairs.items()}
+        else:
+            found[role] = [named(role, feature) for feature in checked(role, value, list[Any] | None) or []]
+    return replace(roles, **{role: value for role, value in found.items() if value})
+
+
+def read_for_fit(X: Any, roles: Schema, given: dict[str, Any], labelled: bool) -> Dataset:
+    """Read ``X``, with its own labels if asked. ``given`` holds the features' roles, by name or position."""
     if isinstance(X, Dataset):
-        dataset = X if roles.features is None else read(X, replace(X.schema, features=roles.features, absolute=[]))
-    elif labelled and not (is_table(X) and roles.targets):
+        names = [X.schema.names[find_column(name, X.schema.names, X.name)] for name in roles.features or X.schema.names]
+        schema = _declared(replace(X.schema, absolute=[*filter(names.__contains__, X.schema.absolute)]), given, names)
+        schema = replace(schema, gaps=None).settled(list(dict.fromkeys(names + X.schema.with_roles)))
+        return replace(read(X, schema), unnamed=[] if roles.features else X.unnamed)
+    if labelled and not (is_table(X) and roles.targets):
         raise InputError("there are no labels: pass y or, for a table with a row for each point, set target=COLUMN")
-    elif is_table(X):
-        dataset = read(X, roles)
-    else:
-        bags = as_bags(X).detach()
-        count = bags.num_features
-        names = roles.features or frame_names(X) or default_names(count)
-        if len(set(names)) != len(names) or len(names) != count:
-            raise InputError(f"feature_names must be {count} different names, but got {names}")
-        dataset = Dataset("arrays", replace(roles, features=names), bags, np.empty((len(bags), 0)), [])
-    names, folded = dataset.schema.names, []
-    for feature in checked("absolute", absolute, list[Any]):
-        if not isinstance(feature, str) and not 0 <= checked("absolute", feature, int) < len(names):
-            raise InputError(f"absolute must hold names, or positions from 0 to {len(names) - 1}, but got {feature}")
-        folded.append(feature if isinstance(feature, str) else names[feature])
-    inherited = [name for name in X.schema.absolute if name in names] if isinstance(X, Dataset) else []
-    return replace(dataset, schema=replace(dataset.schema, absolute=folded or inherited))
+    if is_table(X):  # positions in absolute are among the features that are found
+        words = [name for name in checked("absolute", given["absolute"], list[Any]) if isinstance(name, str)]
+        dataset = read(X, _declared(roles, given | {"absolute": words}, roles.features))
+        schema = _declared(dataset.schema, {"absolute": given["absolute"]}, dataset.schema.names)
+        return replace(dataset, schema=schema.settled(schema.names))
+    X = X if hasattr(X, "__len__") else list(X)
+    shape = np.shape(on_host(X[0] if isinstance(X, Bags | Tensor) else next(iter(X), None)))
+    count = shape[1] if len(shape) == 2 else as_bags(X).num_features
+    names = roles.features or frame_names(X) or default_names(count)
+    if len(set(names)) != len(names) or (len(names) != count and not frame_names(X)):
+        raise InputError(f"feature_names must be {count} different names, but got {names}")
+    dataset = read(X, _declared(roles, given, names).settled(names))
+    schema = replace(dataset.schema, targets=roles.targets)
+    return replace(dataset, schema=schema, bags=dataset.bags.detach(), unnamed=schema.measured)
 
 
 def labels_of(dataset: Dataset) -> NDArray[Any]:

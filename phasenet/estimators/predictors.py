@@ -23,7 +23,7 @@ from phasenet.options import Fraction, Share, checked
 from phasenet.schema import Schema
 from phasenet.system.folders import claim
 from phasenet.tables.dataset import Dataset
-from phasenet.tables.impostors import refuse_wild_labels
+from phasenet.tables.impostors import refuse_suspect_labels
 from phasenet.tables.reader import is_table, read
 from phasenet.training.fit import fit
 from phasenet.training.job import Job
@@ -61,6 +61,11 @@ class _BagEstimator(OnBags):
         calibration_fraction: The share, up to 1,000 bags, held out for a regression's intervals; 0 gives none.
             ``auto`` needs none, and holds the validation bags out of its network alone.
         absolute: The names or positions of features whose absolute value the model uses.
+        weight: Likewise, the column that holds each point's weight.
+        errors: For some features, the column that holds the standard deviation of their values.
+        covariates: The columns that belong to a bag as a whole.
+        categorical: The columns that hold names or codes.
+        missing: Numbers that stand for a missing value, as NaN does.
         feature_names: The features' columns, in a table that is fitted to and in those that the model reads later.
         bag: Likewise, the column that says which bag a row is in.
         target: Likewise, the label's column, or a list of them.
@@ -89,6 +94,11 @@ class _BagEstimator(OnBags):
         validation_fraction: float = 0.15,
         calibration_fraction: float = 0.125,
         absolute: Sequence[int | str] = (),
+        weight: int | str | None = None,
+        errors: Mapping[Any, int | str] | None = None,
+        covariates: Sequence[int | str] = (),
+        categorical: Sequence[int | str] = (),
+        missing: Sequence[float] = (),
         feature_names: Sequence[str] | None = None,
         bag: str | None = "bag",
         target: str | Sequence[str] | None = None,
@@ -106,6 +116,11 @@ class _BagEstimator(OnBags):
         self.validation_fraction = validation_fraction
         self.calibration_fraction = calibration_fraction
         self.absolute = absolute
+        self.weight = weight
+        self.errors = errors
+        self.covariates = covariates
+        self.categorical = categorical
+        self.missing = missing
         self.feature_names = feature_names
         self.bag = bag
         self.target = target
@@ -128,9 +143,12 @@ class _BagEstimator(OnBags):
             features,
             checked("target", self.target, list[str] | None) or [],
             checked("bag", self.bag, str | None),
+            gaps=None,
+            missing=checked("missing", self.missing, list[float]),
             task=self._task,
         )
-        dataset = read_for_fit(X, roles, self.absolute, labelled=y is None)
+        given = {role: getattr(self, role) for role in ("absolute", "weight", "errors", "covariates", "categorical")}
+        dataset = read_for_fit(X, roles, given, labelled=y is None)
         self._note_names(dataset.schema.names if isinstance(X, Dataset) or is_table(X) else frame_names(X))
         return dataset, labels_of(dataset) if y is None else y
 
@@ -151,7 +169,7 @@ class _BagEstimator(OnBags):
             targets=labels.reshape(count, -1),
             groups=dataset.groups if groups is None else distinct(groups, "groups", count)[1],
         )
-        refuse_wild_labels(dataset)
+        refuse_suspect_labels(dataset)
         given = assigned_parts(dataset)
         validation = given.get("validation") or checked("validation_fraction", self.validation_fraction, Fraction)
         calibration = checked("calibration_fraction", self.calibration_fraction, Share)

@@ -96,6 +96,8 @@ def assess(model: BagModel, scored: Subset | list[Trial], noise: NoiseOptions, s
         "simulated": test.dataset.simulated,
         "note": test.dataset.note,
         "targets": schema.targets,
+        "gaps": test.dataset.gaps,
+        "left_out": schema.left_out,
         "model": model.settings.name,
         "seed": seed,
         "error": error_name(schema),

@@ -1,12 +1,14 @@
 """Running a model on noisy copies of its test bags."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from phasenet.errors import InputError
 from phasenet.models import BagModel, Prediction
 from phasenet.nn.noise import Family, bag_noise
 from phasenet.ops.bags import Bags
@@ -32,18 +34,25 @@ class NoiseOptions(Options):
 
     def mask(self, schema: Schema) -> list[bool]:
         """Return, for each feature, whether it gets noise."""
-        return schema.mask(schema.names if self.features is None else self.features, "noise.features")
+        mask = schema.mask(schema.measured if self.features is None else self.features, "noise.features")
+        for name in set(compress(schema.names, mask)) - set(schema.measured):
+            raise InputError(f"noise.features names {name!r}, but noise goes only on the points' measured numbers")
+        return mask
 
 
 def _noise_variance(model: BagModel, test: Subset, options: NoiseOptions) -> Tensor:
-    """Return each feature's variance at level 1: that of all the data set's points, or 0 if it gets no noise."""
-    everything, mask = test.dataset.everything(), np.array(options.mask(model.schema))
-    points = everything.sample_points().to(model.device, torch.float64)
+    """Return the variance at level 1 in each raw or encoded column: that of all the data set's points, or 0."""
+    everything, mask, encoder = test.dataset.everything(), np.array(options.mask(model.schema)), model.encoder
     if options.protocol == "paper":
-        points = model.encoder.fold(points)
+        points, mask = (
+            encoder.sample(everything.sample_points(), everything.sample_bags()),
+            mask[encoder.sources[: model.schema.width].tolist()],
+        )
     else:
-        mask &= ~everything.sample_bags().steady_features().numpy(force=True)
-    return torch.from_numpy(robust_moments(points.numpy(force=True))[1] ** 2 * mask).to(model.device)
+        points = everything.sample_points()
+        points = points.where(points.isfinite(), points.nanmedian(0).values.nan_to_num())
+        mask &= everything.sample_bags().unsteady().any(0).numpy(force=True)
+    return torch.from_numpy(robust_moments(points.double().numpy(force=True))[1] ** 2 * mask).to(model.device)
 
 
 def noisy_prediction(model: BagModel, test: Subset, options: NoiseOptions, seed: int) -> Prediction:
@@ -52,7 +61,7 @@ def noisy_prediction(model: BagModel, test: Subset, options: NoiseOptions, seed:
     The levels of one repeat scale the same draw, so that curves are smooth and do not depend on the other levels.
     """
     generator = torch.Generator(model.device).manual_seed(seed)
-    variance, gain = _noise_variance(model, test, options), model.encoder.gain
+    variance = _noise_variance(model, test, options)
 
     def run_block(block: Bags) -> Tensor:
         # The paper's noise goes on the features as the model sees them, and physical noise on the raw ones.
@@ -60,7 +69,7 @@ def noisy_prediction(model: BagModel, test: Subset, options: NoiseOptions, seed:
         base = model.encoder(block) if paper else block.to(model.device, torch.float64)
         repeats = []
         for _ in range(options.repeats):
-            noise = bag_noise(base, (variance * gain**2).float() if paper else variance, options.family, generator)
+            noise = bag_noise(base, variance.float() if paper else variance, options.family, generator)
             copies = (base.with_points(base.points.add(noise, alpha=level**0.5)) for level in options.levels)
             repeats.append(model.run(copies if paper else map(model.encoder, copies)).unflatten(0, (-1, len(block))))
         return torch.stack(repeats, 1)

@@ -1,5 +1,6 @@
 """What a model's accuracy rests on, found by giving each bag a part of another bag."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,8 @@ def _mixed(summary: Summary, phases: int, amplitudes: int) -> Summary:
         return (pairs - even).roll(phases, 0) + even.roll(amplitudes, 0)
 
     spectra = {name: waves(cf) for name, cf in summary.spectra.items()}
-    return Summary(
-        waves(summary.cf), summary.sizes, spectra, {name: cumulants(own) for name, own in summary.cumulants.items()}
-    )
+    even_and_odd = {name: cumulants(own) for name, own in summary.cumulants.items()}
+    return replace(summary, cf=waves(summary.cf), spectra=spectra, cumulants=even_and_odd)
 
 
 @torch.no_grad()
@@ -42,13 +42,13 @@ def reliance(model: BagModel, test: Subset) -> dict[str, Any]:
     """
     rng = np.random.default_rng(0)
     test = test[rng.permutation(len(test))[:1024]]
-    bags = model.encoder(next(test.blocks()))
+    bags, schema = next(test.blocks()).to(model.device), model.schema
     targets, sizes = test.targets[: len(bags)], bags.sizes
 
     def error(outputs: Tensor) -> float:
         return float(errors(model.decode(outputs), targets))
 
-    summary = model.core.summarise(bags)
+    summary = model.core.summarise(model.encoder(bags))
     both, phases, amplitudes, neither = (error(model.core.head(_mixed(summary, p, a))) for p in (0, 1) for a in (0, 1))
     share = ((neither - phases) + (amplitudes - both)) / (2 * (neither - both)) if neither > both else None
 
@@ -56,8 +56,9 @@ def reliance(model: BagModel, test: Subset) -> dict[str, Any]:
     rank = torch.arange(len(bags.points), device=bags.device) - bags.per_point(bags.offsets[:-1])
     lent = bags.points[bags.per_point(bags.offsets[:-1].roll(1)) + rank % bags.per_point(sizes.roll(1))]
     rises, points = {}, bags.points.clone()
-    for column, name in enumerate(model.schema.names[:MOST_FEATURES]):
+    for name in [name for name in schema.names if name not in (schema.weight, *schema.errors.values())][:MOST_FEATURES]:
+        column = schema.names.index(name)
         points[:, column] = lent[:, column]
-        rises[name] = error(model.run([bags.with_points(points)])) - both
+        rises[name] = error(model.outputs(bags.with_points(points))) - both
         points[:, column] = bags.points[:, column]
     return {"features": rises, "phase_share": None if share is None else min(1.0, max(0.0, share))}

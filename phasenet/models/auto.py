@@ -16,7 +16,7 @@ from phasenet.schema import Schema
 __all__ = ["VIEWS", "AutoModel"]
 
 VIEWS = ["coarse", "fine", "ranked", "marginals", "tails", "columns"]  # that the part on several views reads
-CLUES = 6  # that an error scale is predicted from
+CLUES = 7  # that an error scale is predicted from
 
 
 class AutoModel(NoiseTrained):
@@ -39,8 +39,9 @@ class AutoModel(NoiseTrained):
 
     def __init__(self, settings: AutoSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        self.views, views = Views(len(schema.names), settings.ridge_frequencies), VIEWS + ["size"] * settings.use_size
-        self.clean, self.noisy = Stack(views, schema.num_outputs), Stack(views, schema.num_outputs + 1)
+        self.views, views = Views(schema.width, settings.ridge_frequencies), VIEWS + ["size"] * settings.use_size
+        self.clean, self.noisy = (Stack(views, schema.num_outputs + more, self.given > 0) for more in (0, 1))
+        self.qualities = slice(self.given - len(schema.errors), self.given)
         self.register_buffer("gate", torch.tensor([0.0, 100.0]))
         self.register_buffer("leaning", torch.zeros(()))
         self.register_buffer("shares", torch.tensor([[0.0, 0.0, 1.0]] * 2))
@@ -53,14 +54,16 @@ class AutoModel(NoiseTrained):
         return replace(summary, cf=self.layer.characteristic(bags)) if self.shares[:, 2].any() else summary
 
     def features(self, summary: Summary) -> Features:
-        """Return what the stacks read."""
-        return self.views.features(summary) | (
-            {"size": self.size_feature(summary.sizes)} if self.settings.use_size else {}
-        )
+        """Return what the stacks and the error scales read."""
+        found, (given, gaps) = self.views.features(summary), summary.covariates.tensor_split([self.given], 1)
+        if "columns" in found and gaps.shape[1]:
+            found["columns"] = torch.cat([found["columns"], gaps], 1)
+        evidence = torch.stack([summary.sizes.float(), summary.covariates[:, self.qualities].sum(1)], 1)
+        return found | {"covariates": given, "size": self.size_feature(summary.sizes), "evidence": evidence}
 
     def learned(self, summary: Summary) -> Tensor:
         """Return the network's opinion."""
-        return self.opinions(summary.cf, summary.sizes)[0].mean(0)
+        return self.opinions(summary)[0].mean(0)
 
     def head(self, summary: Summary) -> Tensor:
         if not self.clean.used:
@@ -69,7 +72,7 @@ class AutoModel(NoiseTrained):
         noisy = self.noisy(features) if self.noise else torch.nn.functional.pad(clean, (0, 1))
         learned, levels = self.learned(summary) if summary.cf.shape[1] else clean, noisy[:, -1]
         outputs = self.mix(clean, noisy[:, :-1], learned, levels)
-        return torch.cat([outputs, self.error_scales(outputs, levels, summary.sizes)], 1)
+        return torch.cat([outputs, self.error_scales(outputs, levels, features["evidence"])], 1)
 
     def cleanness(self, levels: Tensor, leaning: Tensor | float = 0.0) -> Tensor:
         """Return the probability that each bag is clean, on a new last axis, given its estimated log noise level."""
@@ -80,13 +83,22 @@ class AutoModel(NoiseTrained):
         weights = self.shares[1].lerp(self.shares[0], self.cleanness(levels, self.leaning))
         return (torch.stack([clean, noisy, learned], -1) * weights[..., None, :]).sum(-1)
 
-    def clues(self, outputs: Tensor, levels: Tensor, sizes: Tensor) -> Tensor:
-        """Return, on a new last axis, facts that go with the size of each output's error."""
+    def clues(self, outputs: Tensor, levels: Tensor, evidence: Tensor) -> Tensor:
+        """Return, on a new last axis, facts that go with each error's size, given the bags' sizes and qualities."""
         values, noisiness = outputs.clamp(-3, 3), 1 - self.cleanness(levels)
         noise = noisiness, noisiness * levels[..., None]
-        facts = torch.ones_like(values), *noise, self.size_feature(sizes), values, values.abs()
+        facts = (
+            torch.ones_like(values),
+            *noise,
+            self.size_feature(evidence[:, 0]),
+            evidence[:, 1:],
+            values,
+            values.abs(),
+        )
         return torch.stack(torch.broadcast_tensors(*facts), -1)
 
-    def error_scales(self, outputs: Tensor, levels: Tensor, sizes: Tensor) -> Tensor:
+    def error_scales(self, outputs: Tensor, levels: Tensor, evidence: Tensor) -> Tensor:
         """Return what each prediction's error is proportional to."""
-        return ((self.clues(outputs, levels, sizes) * self.error_weights).sum(-1) + self.smallness(sizes)).exp()
+        return (
+            (self.clues(outputs, levels, evidence) * self.error_weights).sum(-1) + self.smallness(evidence[:, 0])
+        ).exp()

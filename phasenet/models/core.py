@@ -18,14 +18,27 @@ class Summary:
 
     Attributes:
         cf: φ at the frequencies of the core's own layer, shape ``(B, m, 2)``.
+        sizes: Each bag's total weight, or its number of points.
+        covariates: Shape ``(B, c)``, where c may be 0.
         spectra: Further values of φ, by name.
         cumulants: Likewise of K, as pairs for opposite directions.
     """
 
     cf: Tensor
     sizes: Tensor
+    covariates: Tensor
     spectra: dict[str, Tensor] = field(default_factory=dict)
     cumulants: dict[str, Tensor] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, bags: Bags, cf: Tensor, *views: dict[str, Tensor]) -> "Summary":
+        """Join some means over encoded bags to the facts about each as a whole."""
+        sizes = bags.sizes if bags.weights is None else bags.totals.float().clamp(1e-30, 1e30)
+        return cls(cf, sizes, cf.new_empty(len(cf), 0) if bags.covariates is None else bags.covariates, *views)
+
+    def beside(self, features: Tensor) -> Tensor:
+        """Return ``(B, p)`` features, followed by any covariates."""
+        return torch.cat([features, self.covariates], 1) if self.covariates.shape[1] else features
 
 
 class Core(nn.Module):
@@ -38,7 +51,7 @@ class Core(nn.Module):
 
     def summarise(self, bags: Bags) -> Summary:
         """Take the means over each bag's points."""
-        return Summary(self.layer.characteristic(bags), bags.sizes)
+        return Summary.of(bags, self.layer.characteristic(bags))
 
     def head(self, summary: Summary) -> Tensor:
         """Return the outputs."""

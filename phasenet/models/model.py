@@ -66,7 +66,7 @@ class BagModel(nn.Module):
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__()
         self.settings, self.schema, self.origin = settings, schema, Origin()
-        self.encoder, self.labels = Encoder(schema.mask(schema.absolute, "absolute")), Labels(schema)
+        self.encoder, self.labels = Encoder(schema), Labels(schema)
         self.ranges = TrainingRanges(len(schema.names))
         self.calibration = Calibration(len(schema.targets))
         with torch.random.fork_rng(devices=[]):  # these weights are placeholders, and should not use up the user's seed
@@ -103,15 +103,15 @@ class BagModel(nn.Module):
     def out_of_range(self, source: Any) -> NDArray[np.bool_]:
         """Flag, with shape ``(B, d)``, the features in which a bag is far from every training bag."""
         blocks = read(source, self.schema.inputs).bags.blocks()
-        return torch.cat([self.ranges(self._folded(block)) for block in blocks]).numpy(force=True)
+        return torch.cat([self.ranges(self.encoder.unscaled(block)) for block in blocks]).numpy(force=True)
 
     def forward(self, bags: Bags) -> Tensor:
         return self.labels.decode(self.core(self.encoder(bags)))
 
     def fit_encoding(self, train: Subset, transform: bool = False) -> None:
         """Learn the encoder, the ranges and the labels' scale from the training bags."""
-        self.encoder.fit(train.sample_points())
-        self.ranges.fit(self._folded(train.sample_bags()))
+        self.encoder.learn(train.sample_points(), sample := train.sample_bags(), train.blocks())
+        self.ranges.fit(self.encoder.unscaled(sample))
         self.labels.fit(train.targets, transform)
 
     def prediction(self, bags: Bags | Subset, coverage: float | None = None) -> Prediction:
@@ -150,12 +150,8 @@ class BagModel(nn.Module):
     def _watched(self, source: Any) -> Bags:
         """Read the bags, and warn of a change of unit, which a few of them are enough to show."""
         bags = read(source, self.schema.inputs).bags
-        shares = self.ranges(self._folded(next(bags.blocks(WATCHED_BAGS)))).float().mean(0).tolist()
+        shares = self.ranges(self.encoder.unscaled(next(bags.blocks(WATCHED_BAGS)))).float().mean(0).tolist()
         if far := [name for name, share in zip(self.schema.names, shares, strict=True) if share > 0.5]:
             message = f"the bags are far outside the training range in {', '.join(far)}: check the units"
             warnings.warn(message, OutOfRangeWarning, stacklevel=3)
         return bags
-
-    def _folded(self, bags: Bags) -> Bags:
-        bags = bags.to(self.device, torch.float64)
-        return bags.with_points(self.encoder.fold(bags.points))

@@ -23,16 +23,18 @@ class PaperNetwork(Network):
         self.settings = settings
         self.criterion = nn.functional.cross_entropy if schema.classes else nn.functional.mse_loss
         layer = PhaseLayer if settings.name == "phase_net" else FourierLayer
-        self.layer = layer(len(schema.names), settings.num_frequencies, learnable=settings.learn_frequencies)
+        self.layer = layer(schema.width, settings.num_frequencies, learnable=settings.learn_frequencies)
         # The linear map makes a learned scale and shift redundant, and they would dodge its penalty.
-        self.norm = nn.BatchNorm1d(self.layer.out_features, affine=False)
-        self.linear = nn.Linear(self.layer.out_features, schema.num_outputs)
+        self.norm = nn.BatchNorm1d(self.layer.out_features + schema.num_covariates, affine=False)
+        self.linear = nn.Linear(self.norm.num_features, schema.num_outputs)
 
     @torch.no_grad()
     def initialise(self, bags: Bags, generator: torch.Generator) -> None:
         self.layer.reset_parameters(self.settings.bandwidth * median_bandwidth(bags.points), generator)
         # Batch norm starts from variance 1, thousands of times too large, and would take 100 steps to forget it.
-        self.norm.running_var, self.norm.running_mean = torch.var_mean(self.layer(bags), 0, correction=0)
+        self.norm.running_var, self.norm.running_mean = torch.var_mean(
+            self._features(self.summarise(bags)), 0, correction=0
+        )
         self.linear.weight.zero_()
         self.linear.bias.zero_()
 
@@ -45,7 +47,10 @@ class PaperNetwork(Network):
         ]
 
     def head(self, summary: Summary) -> Tensor:
-        return self.linear(self.norm(self.layer.features(summary.cf)))
+        return self.linear(self.norm(self._features(summary)))
+
+    def _features(self, summary: Summary) -> Tensor:
+        return summary.beside(self.layer.features(summary.cf))
 
     def loss(self, summary: Summary, targets: Tensor, clean: Tensor) -> Tensor:
         return self.criterion(self.head(summary), targets)

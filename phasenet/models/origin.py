@@ -19,7 +19,7 @@ def _hashes(bags: Bags | Subset) -> Integers:
     """Return a number for each bag that depends on its points, to float32's precision, and not on their order."""
     found = []
     for block in bags.blocks():
-        bits = (block.points.float() + 0.0).numpy(force=True).view(np.uint32)  # −0 becomes 0
+        bits = (block.points.float() + 0.0).nan_to_num(torch.inf).numpy(force=True).view(np.uint32)  # −0 becomes 0
         rows = bits @ (np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1))
         found.append(np.add.reduceat((rows ^ rows >> np.uint64(29)) ** 3, block.host_offsets[:-1]))
     return np.concatenate(found).view(np.int64)

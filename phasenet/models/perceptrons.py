@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phasenet.models.core import Network, Summary
+from phasenet.models.core import Core, Network, Summary
 from phasenet.models.settings import RobustSettings
 from phasenet.nn.frequencies import multiscale_frequencies
 from phasenet.nn.layers import FourierLayer
@@ -18,6 +18,7 @@ __all__ = ["NoiseTrained"]
 
 PHASE_FLOOR = 0.03  # added to |φ|², so that a phase fades where it would be sampling noise
 INPUT_GAIN = 0.3  # the features are many and much alike
+COVARIATE_GAIN = 2.0
 CORNER = 0.1  # errors beyond this share of the targets' spread count linearly
 WATCHER_WEIGHT = 0.05
 
@@ -65,11 +66,12 @@ class NoiseTrained(Network):
     def __init__(self, settings: RobustSettings, schema: Schema) -> None:
         super().__init__()
         self.settings, self.noise, self.classifies = settings, settings.noise, bool(schema.classes)
-        m = settings.num_frequencies
-        self.layer = FourierLayer(len(schema.names), m)
-        self.perceptrons = _Perceptrons(settings.members + 1, 5 * m, settings.width, schema.num_outputs + 1)
-        self.register_buffer("feature_mean", torch.zeros(5 * m))
-        self.register_buffer("feature_gain", torch.zeros(5 * m))
+        m, inputs = settings.num_frequencies, 5 * settings.num_frequencies + schema.num_covariates
+        self.given = schema.num_covariates - len(schema.gaps or {})  # the covariates that are not shares of gaps
+        self.layer = FourierLayer(schema.width, m)
+        self.perceptrons = _Perceptrons(settings.members + 1, inputs, settings.width, schema.num_outputs + 1)
+        self.register_buffer("feature_mean", torch.zeros(inputs))
+        self.register_buffer("feature_gain", torch.zeros(inputs))
         self.register_buffer("log_sizes", torch.zeros(3))  # the least, mean and greatest in training
         self.register_buffer(
             "sees_size", torch.tensor([settings.use_size] * settings.members + [True]).float(), persistent=False
@@ -79,11 +81,13 @@ class NoiseTrained(Network):
     def initialise(self, bags: Bags, generator: torch.Generator) -> None:
         self.layer.frequencies.copy_(multiscale_frequencies(self.layer.num_frequencies, bags.num_features, generator))
         self.perceptrons.reset_parameters(generator)
-        spread, self.feature_mean = torch.std_mean(self._features(self.layer.characteristic(bags)), 0, correction=0)
+        summary, m = Core.summarise(self, bags), self.layer.num_frequencies
+        spread, self.feature_mean = torch.std_mean(self._features(summary), 0, correction=0)
         self.feature_gain = INPUT_GAIN / (spread + 1e-3)
+        self.feature_gain[5 * m : 5 * m + self.given] = COVARIATE_GAIN
         if bags.sizes.max() == 1:  # one point has amplitude 1, so all that varies in that feature is rounding
-            self.feature_gain.view(5, -1)[2] = 0
-        logs = bags.sizes.log()
+            self.feature_gain[2 * m : 3 * m] = 0
+        logs = summary.sizes.log()
         self.log_sizes.copy_(torch.stack([logs.min(), logs.mean(), logs.max()]))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -108,7 +112,7 @@ class NoiseTrained(Network):
         return (sizes.log().clamp(least, greatest) - mean)[:, None]
 
     def loss(self, summary: Summary, targets: Tensor, clean: Tensor) -> Tensor:
-        members, log_scale, clean_logit = self.opinions(summary.cf, summary.sizes)
+        members, log_scale, clean_logit = self.opinions(summary)
         watching = functional.binary_cross_entropy_with_logits(clean_logit, clean) if self.noise else 0
         if self.classifies:
             return -(members.log_softmax(2) * targets).sum(2).mean() + WATCHER_WEIGHT * watching
@@ -117,15 +121,17 @@ class NoiseTrained(Network):
         return (errors.square() + CORNER**2).sqrt().mean() + WATCHER_WEIGHT * watching
 
     @staticmethod
-    def _features(cf: Tensor) -> Tensor:
-        real, imaginary = cf.movedim(-1, 0).contiguous()  # PyTorch does not vectorise over strided values
+    def _features(summary: Summary) -> Tensor:
+        real, imaginary = summary.cf.movedim(-1, 0).contiguous()  # PyTorch does not vectorise over strided values
         power = real * real + imaginary * imaginary
         inverse = (power + PHASE_FLOOR).rsqrt()
         # At a low frequency 1 − |φ|² is the variance along it, so its logarithm tells scales apart evenly.
-        return torch.cat([real * inverse, imaginary * inverse, (1.0001 - power).log(), real, imaginary], 1)
+        return torch.cat(
+            [real * inverse, imaginary * inverse, (1.0001 - power).log(), real, imaginary, summary.covariates], 1
+        )
 
-    def opinions(self, cf: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def opinions(self, summary: Summary) -> tuple[Tensor, Tensor, Tensor]:
         """Return each member's outputs, and the watcher's log error scale and logit of the bag being clean."""
-        seen = self.size_feature(sizes) * self.sees_size
-        outputs = self.perceptrons((self._features(cf) - self.feature_mean) * self.feature_gain, 3 * seen)
+        seen = self.size_feature(summary.sizes) * self.sees_size
+        outputs = self.perceptrons((self._features(summary) - self.feature_mean) * self.feature_gain, 3 * seen)
         return outputs[:-1, :, :-1], (outputs[-1, :, :-1] - 1).clamp(-8, 3), outputs[-1, :, -1]

@@ -14,6 +14,9 @@ MIN_POINTS = 5  # below this, a bag's spread can be tiny by chance
 def _means_and_spreads(bags: Bags) -> tuple[Tensor, Tensor]:
     from phasenet.ops.kernels.points import bag_moments
 
+    if bags.weights is not None:
+        means = bags.means()
+        return means, bags.with_points((bags.points - bags.per_point(means)).square()).means().sqrt()
     return bag_moments(bags.points, bags.offsets)
 
 
@@ -42,5 +45,6 @@ class TrainingRanges(nn.Module):
         means, spreads = _means_and_spreads(bags)
         margin = self.means[1] - self.means[0] + 1e-6 * self.means.abs().amax(0)
         far = (means < self.means[0] - margin) | (means > self.means[1] + margin)
-        narrow = (SPREAD_FACTOR * spreads < self.spreads[0]) & (bags.sizes[:, None] >= MIN_POINTS)
-        return far | narrow | (spreads > SPREAD_FACTOR * self.spreads[1])
+        narrow = (SPREAD_FACTOR * spreads < self.spreads[0]) & (bags.totals[:, None] >= MIN_POINTS)
+        rounding = 1e-12 * means.abs()
+        return far | narrow & (self.spreads[0] > rounding) | (spreads > SPREAD_FACTOR * self.spreads[1] + rounding)

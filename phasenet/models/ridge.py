@@ -30,26 +30,29 @@ class RidgeModel(Core):
         super().__init__()
         self.settings = settings
         layer = PhaseLayer if settings.name in ("plrr", "pgrr") else FourierLayer
-        self.layer = layer(len(schema.names), settings.num_frequencies, learnable=False)
+        self.layer = layer(schema.width, settings.num_frequencies, learnable=False)
         self.outer = None
         if isinstance(settings, TwoLevelSettings):
             self.outer = FourierLayer(self.layer.out_features, settings.outer_frequencies, learnable=False)
             self.register_buffer("outer_centre", torch.zeros(self.layer.out_features))
-        rows = 1 + (self.outer or self.layer).out_features  # the intercept is first
+        rows = 1 + (self.outer or self.layer).out_features + schema.num_covariates  # the intercept is first
         self.register_buffer("weights", torch.zeros(rows, schema.num_outputs, dtype=torch.float64))
 
     def first_input(self, bags: Bags) -> Bags:
         """Return what the first layer sees of the bags."""
-        return _as_points(bags.means()) if self.settings.name == "lgrr" else bags
+        if self.settings.name != "lgrr":
+            return bags
+        means = _as_points(bags.means())
+        means.covariates = bags.covariates
+        return means
 
-    def second_level(self, features: Tensor) -> Tensor:
-        """Turn the first layer's features into those that the linear map takes."""
-        return features if self.outer is None else self.outer(_as_points(features - self.outer_centre))
+    def features(self, summary: Summary) -> Tensor:
+        """Return what the linear map takes."""
+        features = self.layer.features(summary.cf)
+        return summary.beside(features if self.outer is None else self.outer(_as_points(features - self.outer_centre)))
 
     def summarise(self, bags: Bags) -> Summary:
         return super().summarise(self.first_input(bags))
 
     def head(self, summary: Summary) -> Tensor:
-        return torch.addmm(
-            self.weights[0], self.second_level(self.layer.features(summary.cf)).double(), self.weights[1:]
-        )
+        return torch.addmm(self.weights[0], self.features(summary).double(), self.weights[1:])

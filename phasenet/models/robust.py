@@ -1,5 +1,6 @@
 """``robust``: a network that is trained for noisy bags, and a ridge model that helps it on clean ones."""
 
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -39,15 +40,15 @@ class RobustNetwork(NoiseTrained):
     def summarise(self, bags: Bags) -> Summary:
         if not self.ridge_share:
             return super().summarise(bags)
-        return Summary(ecf(bags, torch.cat([self.layer.frequencies, self.ridge.layer.frequencies])), bags.sizes)
+        return Summary.of(bags, ecf(bags, torch.cat([self.layer.frequencies, self.ridge.layer.frequencies])))
 
     def head(self, summary: Summary) -> Tensor:
         m, cf, sizes = self.layer.num_frequencies, summary.cf, summary.sizes
-        members, log_scale, clean_logit = self.opinions(cf[:, :m], sizes)
+        members, log_scale, clean_logit = self.opinions(replace(summary, cf=cf[:, :m]))
         scale = (log_scale + self.smallness(sizes)).exp()
         outputs, clean = members.mean(0), clean_logit.sigmoid()[:, None] if self.noise else 1
         if cf.shape[1] > m:
-            pull = self.ridge.head(Summary(cf[:, m:], sizes)).to(outputs) - outputs
+            pull = self.ridge.head(replace(summary, cf=cf[:, m:])).to(outputs) - outputs
             if not self.classifies:
                 pull = pull.clamp(-REACH * scale, REACH * scale)
             outputs = outputs + self.ridge_share * clean * pull

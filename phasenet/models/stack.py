@@ -77,20 +77,19 @@ class Part(nn.Module):
 
 
 class Stack(nn.Module):
-    """Maps features to ``gain`` × (the sum of its parts + ``bias``). Parts are named by their views."""
+    """Maps features to ``gain`` × (the sum of its parts + ``bias``). Some parts read any covariates too."""
 
     gain: Tensor
     bias: Tensor
 
-    def __init__(self, views: list[str], outputs: int) -> None:
+    def __init__(self, views: list[str], outputs: int, covariates: bool) -> None:
         super().__init__()
-        self.parts = {name: Part([name]) for name in ("coarse", "fine", "sharp", "tails", "columns")}
-        self.parts |= {
-            "all": Part(views),
-            "few": Part(["columns"]),
-            "several": Part(["columns"]),
-            "rare": Part(["outliers"]),
-        }
+        alone = {name: [name] for name in ("coarse", "fine", "sharp", "tails", "columns")} | {"rare": ["outliers"]}
+        joined = {"all": views, "few": ["columns"], "several": ["columns"]} | (
+            {"given": ["coarse"]} if covariates else {}
+        )
+        self.parts = {name: Part(own) for name, own in alone.items()}
+        self.parts |= {name: Part(own + ["covariates"] * covariates) for name, own in joined.items()}
         for name, part in self.parts.items():
             self.add_module(name, part)
         self.register_buffer("gain", torch.ones(outputs, dtype=torch.float64))

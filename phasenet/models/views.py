@@ -24,7 +24,8 @@ def _each_column(bags: Bags) -> Bags:
     """Make each column of each bag a bag of its own, so that looking along the axes costs d, not d²."""
     count, d = bags.points.shape
     starts = bags.offsets[:-1] + count * torch.arange(d, device=bags.device)[:, None]
-    return Bags(bags.points.T.reshape(-1, 1), torch.cat([starts.flatten(), bags.offsets[-1:] * d]))
+    offsets, weights = torch.cat([starts.flatten(), bags.offsets[-1:] * d]), bags.weights
+    return Bags(bags.points.T.reshape(-1, 1), offsets, weights=None if weights is None else weights.repeat(d))
 
 
 def _by_bag(pairs: Tensor, count: int) -> Tensor:
@@ -108,7 +109,7 @@ class Views(nn.Module):
             {name: take() for name, take in own.items() if wanted is None or name in wanted}
             for own in (spectra, cumulants)
         )
-        return Summary(points.new_empty(len(bags), 0, 2), bags.sizes, *found)
+        return Summary.of(bags, points.new_empty(len(bags), 0, 2), *found)
 
     def features(self, summary: Summary) -> dict[str, Tensor]:
         """Return a row of features for each bag, in each view of a summary."""

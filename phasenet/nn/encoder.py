@@ -1,69 +1,135 @@
 """The one fitted step from users' values to a model's."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.autograd import forward_ad
+from torch import Tensor
 
+from phasenet.errors import OutOfRangeWarning
+from phasenet.nn.errors import deconvolved, qualities, typical_spreads
+from phasenet.nn.gaps import Filler
+from phasenet.nn.scaler import Scaler
 from phasenet.ops.bags import Bags
-from phasenet.ops.moments import robust_moments
-from phasenet.ops.tensors import Floats
+from phasenet.schema import Schema
 
 __all__ = ["Encoder"]
 
-LIMIT = 1e30  # keeps an absurd value's angle from overflowing float32
+REACH = 10.0  # of a covariate, in standard deviations
 
 
-def _plain(points: Tensor) -> bool:
-    """Return whether the points are mere numbers in main memory, whose use no gradient or graph has to record."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or points.requires_grad or not points.is_cpu:
-        return False
-    return points.dtype in (torch.float32, torch.float64) and forward_ad.unpack_dual(points).tangent is None
+class Encoder(Scaler):
+    """Spells out categories, fills gaps, takes out known errors, sets weights and covariates apart, and scales.
 
+    On the way, a point has the columns of an encoded one, then those of the covariates, and then its errors.
 
-class Encoder(nn.Module):
-    """Takes absolute values where asked, then centres and scales in float64, and returns float32."""
+    Attributes:
+        sources: For each of those columns, the feature that it comes from.
+        codes: Likewise the category that it flags, or −1 for a number.
+        noisy: Is 1 for each of an encoded point's columns that is measured, and 0 for a category's.
+        seen: Whether each column's category was in a training bag.
+        spreads: The typical one of each column that has errors.
+        best: Likewise the highest quality in training. A cleaner bag is taken for one of that.
+    """
 
-    absolute: Tensor
-    centre: Tensor
-    gain: Tensor
+    sources: Tensor
+    codes: Tensor
+    noisy: Tensor
+    seen: Tensor
+    spreads: Tensor
+    best: Tensor
 
-    def __init__(self, absolute: Sequence[bool]) -> None:
-        super().__init__()
-        self.folds = any(absolute)
-        self.register_buffer("absolute", torch.tensor(absolute), persistent=False)
-        self.register_buffer("centre", torch.zeros(len(absolute), dtype=torch.float64))
-        self.register_buffer("gain", torch.ones(len(absolute), dtype=torch.float64))
+    def __init__(self, schema: Schema) -> None:
+        idle = schema.width - len(schema.measured)
+        super().__init__([name in schema.absolute for name in schema.measured] + [False] * idle)
+        self.schema, self.plain = schema, not (schema.with_roles or schema.gaps)
+        of_points = [name for name in schema.categories if name not in schema.covariates]
+        columns = [
+            (schema.names.index(name), code)
+            for name in [*schema.measured, *of_points, *schema.covariates, *schema.errors.values()]
+            for code in (range(len(schema.categories[name])) if name in schema.categories else [-1])
+        ]
+        for name, values in zip(("sources", "codes"), zip(*columns, strict=True), strict=True):
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+        self.register_buffer("noisy", (self.codes[: schema.width] < 0).float(), persistent=False)
+        self.register_buffer("seen", torch.ones(len(columns), dtype=torch.bool), persistent=bool(schema.categories))
+        for name in ("spreads", "best"):
+            self.register_buffer(name, torch.zeros(len(schema.errors), dtype=torch.float64), bool(schema.errors))
+        self.uncertain = [schema.measured.index(name) for name in schema.errors]
+        self.filler = Filler(len(columns)) if schema.gaps else None
+        self.covariates = Scaler([False] * schema.num_covariates) if schema.num_covariates else None
 
-    @classmethod
-    def of(cls, centre: Floats, scale: Floats, device: torch.device) -> "Encoder":
-        """Return the encoder that subtracts a given centre and divides by a given scale."""
-        encoder = cls([False] * len(centre))
-        encoder.centre, encoder.gain = torch.tensor(centre), torch.tensor(1 / scale)
-        return encoder.to(device)
-
-    def fold(self, points: Tensor) -> Tensor:
-        """Take the absolute value of the features that need it."""
-        return torch.where(self.absolute, points.abs(), points) if self.folds else points
-
-    def fit(self, points: Tensor, scale: bool = True) -> None:
-        """Learn the centres, and the scales if asked, from training points. Scaling ignores a constant feature."""
-        centre, spread = robust_moments(self.fold(points.to(self.centre)).numpy(force=True))
-        self.centre.copy_(torch.from_numpy(centre))
-        if scale:
-            self.gain.copy_(torch.from_numpy(1 / np.where(spread > 0, spread, np.inf)))
-
-    def standardise(self, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Return ``(N, d)`` raw points standardised, on this module's device."""
-        points = points.to(self.centre.device)
-        if dtype == torch.float32 and _plain(points) and points.shape[1:] == self.centre.shape:
-            from phasenet.ops.kernels.points import standardise
-
-            return standardise(points, self.centre, self.gain, self.absolute, LIMIT)
-        return (self.fold(points) - self.centre).mul_(self.gain).to(dtype).clamp_(-LIMIT, LIMIT)
+    def learn(self, points: Tensor, sample: Bags, blocks: Iterable[Bags]) -> None:
+        """Learn from samples of the training points and bags. All the bags are read only for their categories."""
+        if self.plain and sample.weights is None:
+            return self.fit(points)
+        if self.schema.categories:
+            found = [(self._spelled(block).points == 1).any(0) for block in blocks]
+            self.seen = torch.stack(found).any(0) | (self.codes < 0)
+        if self.filler:
+            self.filler.fit(self._spelled(sample))
+        if self.uncertain:
+            spelled = self._spelled(sample)
+            self.spreads = typical_spreads(spelled.with_points(spelled.points[:, self.uncertain]))
+            errors = (self.filler(spelled)[0] if self.filler else spelled).points[:, -len(self.uncertain) :]
+            self.best = qualities(spelled.with_points(errors), self.spreads).amax(0)
+        sample = self._repaired(sample)
+        self.fit(sample.drawn_points()[:, : self.schema.width])
+        self.gain = self.gain.where(self.noisy > 0, 1)  # two categories are then as far apart as two typical values
+        if self.covariates and sample.covariates is not None:
+            self.covariates.fit(sample.covariates)
 
     def forward(self, bags: Bags) -> Bags:
-        bags = bags.to(self.centre.device)
-        return bags.with_points(self.standardise(bags.points))
+        if self.plain:
+            return super().forward(bags)
+        bags = self._repaired(bags)
+        for column in (
+            ((bags.points == 1).any(0) & ~self.seen).nonzero()[:, 0].tolist() if self.schema.categories else []
+        ):
+            name = self.schema.names[self.sources[column]]
+            category = self.schema.categories[name][self.codes[column]]
+            warnings.warn(f"no training bag had the category {category!r} of {name!r}", OutOfRangeWarning, stacklevel=2)
+        bags = super().forward(bags.with_points(bags.points[:, : self.schema.width]))
+        if self.covariates and bags.covariates is not None:
+            bags.covariates = self.covariates.standardise(bags.covariates).clamp(-REACH, REACH)
+        return bags
+
+    def sample(self, points: Tensor, bags: Bags) -> Tensor:
+        """Return a sample of encoded points, given samples of raw points and of raw bags."""
+        return self.standardise(points) if self.plain and bags.weights is None else self(bags).drawn_points()
+
+    def unscaled(self, bags: Bags) -> Bags:
+        """Return the features' numbers as the model takes them, but in their own units. Other columns are 0."""
+        bags = bags.to(self.centre.device, torch.float64)
+        if self.plain:
+            return bags.with_points(self.fold(bags.points))
+        repaired, width = self._repaired(bags), self.schema.width
+        stop = len(self.codes) - len(self.schema.errors)
+        values = torch.cat([self.fold(repaired.points[:, :width]), repaired.points[:, width:stop]], 1)
+        numbers = values * (self.codes[:stop] < 0)
+        return repaired.with_points(torch.zeros_like(bags.points).index_add(1, self.sources[:stop], numbers))
+
+    def _spelled(self, bags: Bags) -> Bags:
+        bags = bags.to(self.centre.device, torch.float64)
+        values, weight = bags.points[:, self.sources], self.schema.weight
+        if self.schema.categories:
+            values = values.where((self.codes < 0) | values.isnan(), values == self.codes)
+        return bags.with_points(values).reweighted(bags.points[:, self.schema.names.index(weight)] if weight else None)
+
+    def _repaired(self, raw: Bags) -> Bags:
+        schema, bags, facts = self.schema, self._spelled(raw), []
+        missing, stop = bags.points.isnan(), len(self.codes) - len(schema.errors)
+        factors = torch.ones_like(bags.points[:, 0])
+        if self.filler:
+            gappy = [self.sources.tolist().index(schema.names.index(name)) for name in schema.gaps or {}]
+            facts.append(bags.with_points(missing[:, gappy].double()).means())
+            bags, factors = self.filler(bags)
+        if schema.errors:
+            own, errors = bags.with_points(bags.points[:, self.uncertain]), bags.points[:, stop:]
+            values, factors = deconvolved(own, errors, missing[:, self.uncertain], factors, schema.width)
+            bags.points[:, self.uncertain] = values
+            facts.insert(0, qualities(bags.with_points(errors), self.spreads).minimum(self.best))
+        if schema.covariates:
+            facts.insert(0, bags.with_points(bags.points[:, schema.width : stop]).means())
+        bags.covariates = torch.cat(facts, 1) if facts else None
+        return bags.reweighted(factors) if self.filler or schema.errors else bags

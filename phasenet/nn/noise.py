@@ -49,7 +49,7 @@ def bag_noise(
 ) -> Tensor:
     """Draw ``(N, d)`` noise for the points by the paper's protocol.
 
-    Each bag and feature has its own variance, uniform between 0 and ``variance``, of shape ``(d,)`` or ``(B, 1)``.
+    Each bag and feature has its own variance, uniform between 0 and ``variance``, of shape ``(d,)`` or ``(B, d)``.
     """
     shares = torch.rand(len(bags), bags.num_features, generator=generator, device=bags.device)
     noise = unit_noise(family, bags.points.shape, generator, bags.device)
@@ -69,8 +69,10 @@ def training_levels(level: float, shape: tuple[int, ...], rng: np.random.Generat
     return rng.exponential(0.8 * level, shape) * (rng.random(shape) >= CLEAN_SHARE)
 
 
-def with_training_noise(bags: Bags, levels: Floats, rng: np.random.Generator, family: Family = "gaussian") -> Bags:
-    """Add noise to standardised bags, each at its own level."""
+def with_training_noise(
+    bags: Bags, levels: Floats, columns: Tensor, rng: np.random.Generator, family: Family = "gaussian"
+) -> Bags:
+    """Add noise to standardised bags, each at its own level, in the ``columns`` that are 1."""
     generator = torch.Generator(bags.device).manual_seed(int(rng.integers(2**63)))
-    variance = torch.from_numpy(levels).to(bags.device, torch.float32)[:, None]
+    variance = torch.from_numpy(levels).to(bags.device, torch.float32)[:, None] * columns
     return bags.with_points(bag_noise(bags, variance, family, generator).add_(bags.points))

@@ -20,16 +20,21 @@ __all__ = ["Bags", "BagsLike", "as_bags", "sample_points"]
 
 BLOCK_BAGS = 4096
 
+Values = Tensor | ArrayLike
+
 
 class Bags:
     """B non-empty bags of d-dimensional points, stored without padding.
 
     Build one with :meth:`from_list`, :meth:`from_dense`, :meth:`from_index` or :meth:`from_sizes`, which check
-    their input. The constructor trusts its arguments.
+    their input. They take ``weights`` in the points' own layout, and with ``gaps=True`` let NaN stand for a missing
+    value, which only whole models can take. The constructor trusts its arguments.
 
     Attributes:
         points: Every bag's points, one bag after another, shape ``(N, d)``.
         offsets: Bag b is ``points[offsets[b]:offsets[b + 1]]``. Shape ``(B + 1,)``, on the points' device.
+        weights: If there are any, each point's, shape ``(N,)``. 2 counts as a repeated point, and 0 as an absent one.
+        covariates: What an encoder found of each bag as a whole, shape ``(B, c)``, if anything.
 
     Example:
         >>> bags = Bags.from_list([torch.zeros(3, 2), torch.ones(5, 2)])
@@ -37,13 +42,19 @@ class Bags:
         (2, [3, 5], torch.Size([5, 2]))
     """
 
-    def __init__(self, points: Tensor, offsets: Tensor, host_offsets: Integers | None = None) -> None:
-        self.points = points
-        self.offsets = offsets
+    def __init__(
+        self,
+        points: Tensor,
+        offsets: Tensor,
+        host_offsets: Integers | None = None,
+        weights: Tensor | None = None,
+        covariates: Tensor | None = None,
+    ) -> None:
+        self.points, self.offsets, self.weights, self.covariates = points, offsets, weights, covariates
         self._host_offsets = host_offsets
 
     @classmethod
-    def from_sizes(cls, points: Tensor | ArrayLike, sizes: Tensor | ArrayLike) -> Bags:
+    def from_sizes(cls, points: Values, sizes: Values, weights: Values | None = None, *, gaps: bool = False) -> Bags:
         """Cut ``(N, d)`` points into consecutive bags of the given sizes."""
         points = _matrix(points, "points")
         counts = _integers(sizes, "sizes")
@@ -53,37 +64,55 @@ class Bags:
             raise InputError(f"bag {np.argmax(counts < 1)} is empty: every bag needs at least one point")
         if counts.sum() != len(points):
             raise InputError(f"sizes add up to {counts.sum()}, but there are {len(points)} points")
-        return cls._from_host(points, offsets_of(counts))._checked()
+        offsets = offsets_of(counts)
+        return cls(points, torch.from_numpy(offsets).to(points.device), offsets)._checked(gaps).with_weights(weights)
 
     @classmethod
-    def from_list(cls, bags: Iterable[Any], names: Sequence[str] | None = None) -> Bags:
+    def from_list(
+        cls,
+        bags: Iterable[Any],
+        names: Sequence[str] | None = None,
+        weights: Iterable[Any] | None = None,
+        *,
+        gaps: bool = False,
+    ) -> Bags:
         """Pack arrays, tensors or data frames, each ``(n_i, d)``. Frames are matched by ``names``, or to the first."""
         bags = list(bags)
         points = _joined(bags)
         if points is None:
             bags = _matrices(bags, names)
             points = torch.cat(bags)
-        return cls.from_sizes(points, [bag.shape[0] for bag in bags])
+        sizes = [bag.shape[0] for bag in bags]
+        if weights is not None:
+            if len(weights := list(weights)) != len(bags):
+                raise InputError(f"there are {len(bags)} bags, but weights for {len(weights)}")
+            weights = torch.cat([_weights(own, (sizes[i],), f"bag {i}'s weights") for i, own in enumerate(weights)])
+        return cls.from_sizes(points, sizes, weights, gaps=gaps)
 
     @classmethod
-    def from_dense(cls, x: Tensor | ArrayLike, mask: Tensor | ArrayLike | None = None) -> Bags:
+    def from_dense(
+        cls, x: Values, mask: Values | None = None, weights: Values | None = None, *, gaps: bool = False
+    ) -> Bags:
         """Pack a ``(B, n, d)`` array. A ``(B, n)`` mask is true at real points; padding may hold anything."""
         x = as_floats(x, "x")
         if x.ndim != 3:
             raise InputError(f"dense bags must have shape (bags, points, features), but got {tuple(x.shape)}")
         if x.numel() == 0:
             raise InputError(f"dense bags of shape {tuple(x.shape)} are empty: each axis needs at least one entry")
+        weights = None if weights is None else _weights(weights, x.shape[:2]).to(x.device)
         if mask is None:
-            return cls(x.flatten(0, 1), torch.arange(x.shape[0] + 1, device=x.device) * x.shape[1])._checked()
+            bags = cls(x.flatten(0, 1), torch.arange(x.shape[0] + 1, device=x.device) * x.shape[1])._checked(gaps)
+            return bags if weights is None else bags.with_weights(weights.flatten())
         mask = torch.as_tensor(mask, device=x.device)
         if mask.shape != x.shape[:2]:
             raise InputError(f"mask must have shape {tuple(x.shape[:2])}, but got {tuple(mask.shape)}")
         if ((mask != 0) & (mask != 1)).any():
             raise InputError("mask must hold only true and false, or 1 and 0")
-        return cls.from_sizes(x[mask.bool()], mask.bool().sum(1))
+        mask = mask.bool()
+        return cls.from_sizes(x[mask], mask.sum(1), None if weights is None else weights[mask], gaps=gaps)
 
     @classmethod
-    def from_index(cls, points: Tensor | ArrayLike, index: Tensor | ArrayLike) -> Bags:
+    def from_index(cls, points: Values, index: Values, weights: Values | None = None, *, gaps: bool = False) -> Bags:
         """Group ``(N, d)`` points by a bag number from 0 to B − 1 for each row. A bag's rows keep their order."""
         points = _matrix(points, "points")
         numbers = _integers(index, "index")
@@ -95,8 +124,21 @@ class Bags:
                 "none empty: np.unique(index, return_inverse=True)[1] does that"
             )
         if (numbers[1:] < numbers[:-1]).any():
-            points = points[torch.from_numpy(numbers).to(points.device).argsort(stable=True)]
-        return cls.from_sizes(points, np.bincount(numbers))
+            order = torch.from_numpy(numbers).to(points.device).argsort(stable=True)
+            points = points[order]
+            weights = None if weights is None else _weights(weights, order.shape).to(order.device)[order]
+        return cls.from_sizes(points, np.bincount(numbers), weights, gaps=gaps)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Bags]) -> Bags:
+        """Put several lots of like bags one after another."""
+        points, weights, covariates = (
+            None if getattr(parts[0], name) is None else torch.cat([getattr(part, name) for part in parts])
+            for name in ("points", "weights", "covariates")
+        )
+        assert points is not None
+        offsets = offsets_of(np.concatenate([np.diff(part.host_offsets) for part in parts]))
+        return cls(points, torch.from_numpy(offsets).to(points.device), offsets, weights, covariates)
 
     @property
     def host_offsets(self) -> Integers:
@@ -109,6 +151,11 @@ class Bags:
     def sizes(self) -> Tensor:
         """The number of points in each bag, shape ``(B,)``."""
         return self.offsets.diff()
+
+    @property
+    def totals(self) -> Tensor:
+        """Each bag's total weight, or else its number of points."""
+        return self.sizes if self.weights is None else self.sums(self.weights)
 
     @property
     def num_features(self) -> int:
@@ -143,7 +190,7 @@ class Bags:
             if step == 1 and first < last:
                 start = int(bounds[first])
                 offsets = self.offsets[first : last + 1] - start
-                return Bags(self.points[start : bounds[last]], offsets, bounds[first : last + 1] - start)
+                return self._part(slice(start, bounds[last]), key, offsets, bounds[first : last + 1] - start)
         elif isinstance(key, Tensor):
             key = on_host(key)
         starts, stops = bounds[:-1][key], bounds[1:][key]
@@ -155,53 +202,122 @@ class Bags:
         offsets, shifts = (torch.from_numpy(array).to(self.device) for array in (new, starts - new[:-1]))
         rows = shifts.repeat_interleave(offsets.diff(), output_size=int(new[-1]))
         rows += torch.arange(len(rows), device=self.device)
-        return Bags(self.points.index_select(0, rows), offsets, new)
+        return self._part(rows, key, offsets, new)
 
     def to(self, *args: Any, **kwargs: Any) -> Bags:
         """Move the bags or change the points' dtype; takes the arguments of :meth:`torch.Tensor.to`."""
         points = self.points.to(*args, **kwargs)
-        return self if points is self.points else Bags(points, self.offsets.to(points.device), self._host_offsets)
+        if points is self.points:
+            return self
+        weights, covariates = (own if own is None else own.to(points.device) for own in (self.weights, self.covariates))
+        return Bags(points, self.offsets.to(points.device), self._host_offsets, weights, covariates)
 
     def detach(self) -> Bags:
         """Return the same bags, outside any autograd graph."""
-        return self.with_points(self.points.detach())
+        bags = self.with_points(self.points.detach())
+        bags.weights = None if self.weights is None else self.weights.detach()
+        return bags
 
     def with_points(self, points: Tensor) -> Bags:
         """Return the same bags with each point replaced, for instance by a learned embedding of it."""
         if points.ndim != 2 or points.shape[0] != self.points.shape[0]:
             raise InputError(f"points must have shape ({len(self.points)}, features), but got {tuple(points.shape)}")
-        return Bags(points, self.offsets, self._host_offsets)
+        return Bags(points, self.offsets, self._host_offsets, self.weights, self.covariates)
+
+    def with_weights(self, weights: Values | None) -> Bags:
+        """Return the same bags with ``(N,)`` weights, such as a learned attention's, or with none."""
+        bags = self.with_points(self.points)
+        bags.weights = None if weights is None else _weights(weights, self.points.shape[:1]).to(self.device)
+        if bags.weights is not None and not all_finite(
+            torch.stack([bags.weights.amin().sqrt(), bags.totals.log().sum()])
+        ):
+            if wrong := (~(bags.weights >= 0) | bags.weights.isinf()).nonzero()[:1, 0].tolist():
+                where = "bag {} at point {}".format(*self.locate(wrong[0]))
+                raise InputError(
+                    f"the weight of {where} is {bags.weights[wrong[0]]:g}, but must be finite and 0 or more"
+                )
+            bag = int(bags.totals.log().abs().argmax())
+            raise InputError(
+                f"the weights of bag {bag} add up to {bags.totals[bag]:g}: mend them, or leave the bag out"
+            )
+        return bags
+
+    def reweighted(self, factors: Tensor | None) -> Bags:
+        """Return the same bags with their weights multiplied by any ``(N,)`` factors, which are not checked."""
+        bags = self.with_points(self.points)
+        if factors is not None:
+            bags.weights = factors if self.weights is None else self.weights * factors
+        return bags
+
+    def shares(self, dtype: torch.dtype) -> Tensor | None:
+        """Return any weights, scaled to average 1 in each bag."""
+        if self.weights is None:
+            return None
+        return (self.weights / self.per_point((self.totals / self.sizes).to(self.weights.dtype))).to(dtype)
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """Return the bag that holds one of the ``points``, and its position there."""
+        bag = int(np.searchsorted(self.host_offsets, row, side="right")) - 1
+        return bag, row - int(self.host_offsets[bag])
 
     def per_point(self, values: Tensor) -> Tensor:
         """Repeat each bag's row of ``(B, ...)`` values for each of its points, giving ``(N, ...)``."""
         return values.repeat_interleave(self.sizes, dim=0, output_size=self.points.shape[0])
 
+    def sums(self, values: Tensor) -> Tensor:
+        """Add up ``(N, ...)`` values over each bag, in float64 and without the weights."""
+        sums = torch.segment_reduce(values.detach().double(), "sum", offsets=self.offsets, unsafe=True)
+        if not values.requires_grad:
+            return sums
+        # segment_reduce repeats exactly on a GPU, but has no second derivative. So a sum of zeros carries the gradient.
+        return sums.index_add(
+            0, self.per_point(torch.arange(len(self), device=self.device)), (values - values.detach()).double()
+        )
+
     def means(self) -> Tensor:
-        """Return each bag's mean point, shape ``(B, d)``, added up in float64."""
-        means = torch.segment_reduce(self.points.double(), "mean", offsets=self.offsets, unsafe=True)
-        return means.to(self.points.dtype)
+        """Return each bag's weighted mean point, shape ``(B, d)``."""
+        points = self.points if self.weights is None else self.points * self.weights[:, None]
+        return (self.sums(points) / self.totals[:, None]).to(self.points.dtype)
 
-    def steady_features(self) -> Tensor:
-        """Flag, with shape ``(d,)``, the features that are constant within every bag."""
-        return (self.points == self.per_point(self.points[self.offsets[:-1]])).all(0)
+    def observed_means(self) -> Tensor:
+        """Return :meth:`means` over the values that are not missing, and NaN where all are."""
+        return (
+            self.with_points(self.points.nan_to_num()).means()
+            / self.with_points(1 - self.points.isnan().to(self.points)).means()
+        )
 
-    def blocks(self, max_bags: int = BLOCK_BAGS, index: Integers | None = None) -> Iterator[Bags]:
-        """Yield the bags, or those in ``index``, in order and a few at a time, so that working memory is bounded."""
-        sizes = np.diff(self.host_offsets)
-        for part in runs(sizes if index is None else sizes[index], max_bags, BLOCK_VALUES // self.num_features):
-            yield self[part if index is None else index[part]]
+    def drawn_points(self) -> Tensor:
+        """Return a sample of the points, in proportion to their weights; always the same one."""
+        ends = (torch.ones_like(self.points[:, 0]) if self.weights is None else self.weights).double().cumsum(0)
+        places = torch.from_numpy(np.random.default_rng(0).random(_sample_size(self))).to(ends)
+        return self.points[torch.searchsorted(ends, places * ends[-1], right=True)]
 
-    @classmethod
-    def _from_host(cls, points: Tensor, offsets: Integers) -> Bags:
-        return cls(points, torch.from_numpy(offsets).to(points.device), offsets)
+    def unsteady(self) -> Tensor:
+        """Flag, with shape ``(N, d)``, values that are below another in their bag. A constant feature has none."""
+        highest = torch.segment_reduce(self.points.nan_to_num(-torch.inf), "max", offsets=self.offsets, unsafe=True)
+        return self.points < self.per_point(highest)
 
-    def _checked(self) -> Bags:
-        if not all_finite(self.points):
-            row, column = (~self.points.isfinite()).nonzero()[0].tolist()
-            bag = np.searchsorted(self.host_offsets, row, side="right") - 1
+    def blocks(self, max_bags: int = BLOCK_BAGS) -> Iterator[Bags]:
+        """Yield the bags in order and a few at a time, so that working memory is bounded."""
+        return (self[part] for part in runs(np.diff(self.host_offsets), max_bags, BLOCK_VALUES // self.num_features))
+
+    def _part(self, rows: slice | Tensor, bags: Any, offsets: Tensor, host_offsets: Integers) -> Bags:
+        def take(values: Tensor) -> Tensor:
+            return values[rows] if isinstance(rows, slice) else values.index_select(0, rows)
+
+        weights = None if self.weights is None else take(self.weights)
+        covariates = None if self.covariates is None else self.covariates[bags]
+        return Bags(take(self.points), offsets, host_offsets, weights, covariates)
+
+    def _checked(self, gaps: bool) -> Bags:
+        if not all_finite(self.points) and len(
+            wrong := (self.points.isinf() if gaps else ~self.points.isfinite()).nonzero()
+        ):
+            row, column = wrong[0].tolist()
+            bag, point = self.locate(row)
             raise InputError(
-                f"bag {bag} has a non-finite value ({self.points[row, column].item()}) at point "
-                f"{row - self.host_offsets[bag]}, feature {column}: drop or fill it first"
+                f"bag {bag} has a non-finite value ({self.points[row, column].item()}) at point {point}, "
+                f"feature {column}: drop or fill it first{'' if gaps else ', as you would a masked one'}"
             )
         return self
 
@@ -209,31 +325,35 @@ class Bags:
 BagsLike = Bags | Tensor | NDArray[Any] | Sequence[Any]
 
 
-def as_bags(bags: BagsLike, names: Sequence[str] | None = None) -> Bags:
+def as_bags(bags: BagsLike, names: Sequence[str] | None = None, gaps: bool = False) -> Bags:
     """Accept ``Bags``, a ``(B, n, d)`` array or tensor, or a nested tensor or sequence of ``(n_i, d)`` ones."""
     if isinstance(bags, Bags):
         return bags
     if isinstance(bags, Tensor) and bags.is_nested:
-        return Bags.from_list(bags.unbind())
+        return Bags.from_list(bags.unbind(), gaps=gaps)
     if isinstance(bags, Tensor) or (isinstance(bags, np.ndarray) and bags.dtype != object):
-        return Bags.from_dense(bags)
+        return Bags.from_dense(bags, gaps=gaps)
     if column_names(bags):
         raise InputError(
             "a data frame is one bag: pass a list of them, such as [rows[features] for _, rows in frame.groupby(...)]"
         )
-    return Bags.from_list(bags, names)
+    return Bags.from_list(bags, names, gaps=gaps)
 
 
 def sample_points(bags: Bags, index: Integers) -> Tensor:
     """Return the points of some bags or, if there are many, a uniform sample of them; always the same one."""
     stops = bags.host_offsets[index + 1]
     ends = (stops - bags.host_offsets[index]).cumsum()
-    count = min(16_384, BLOCK_VALUES // bags.num_features)
+    count = _sample_size(bags)
     rows = (
         np.arange(ends[-1]) if ends[-1] <= count else np.sort(np.random.default_rng(0).integers(ends[-1], size=count))
     )
     rows += np.repeat(stops - ends, np.diff(rows.searchsorted(ends), prepend=0))
     return bags.points[torch.from_numpy(rows).to(bags.device)]
+
+
+def _sample_size(bags: Bags) -> int:
+    return min(16_384, BLOCK_VALUES // bags.num_features)
 
 
 def _matrix(values: Tensor | ArrayLike, what: str) -> Tensor:
@@ -244,6 +364,13 @@ def _matrix(values: Tensor | ArrayLike, what: str) -> Tensor:
         hint = "; for a single feature use reshape(-1, 1)" if tensor.ndim == 1 else ""
         raise InputError(f"{what} must have shape (points, features), but got {tuple(tensor.shape)}{hint}")
     return tensor
+
+
+def _weights(values: Values, shape: Sequence[int], what: str = "weights") -> Tensor:
+    weights = as_floats(values, what)
+    if weights.shape != tuple(shape):
+        raise InputError(f"{what} must have shape {tuple(shape)}, but got {tuple(weights.shape)}")
+    return weights.to(torch.promote_types(weights.dtype, torch.float32))
 
 
 def _joined(bags: list[Any]) -> Tensor | None:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn.functional import pad
 
 from phasenet.errors import InputError
 from phasenet.ops import kernels
@@ -18,6 +19,8 @@ __all__ = ["ecf", "ecgf"]
 
 def ecf(bags: BagsLike, frequencies: Tensor | ArrayLike) -> Tensor:
     """Return φ_b(ω) = mean of exp(iω·x) over each bag b, as (real, imaginary) pairs of shape ``(B, m, 2)``.
+
+    If the bags have weights, the mean is weighted, and has a gradient for them too.
 
     The points × frequencies matrix is never stored, in the forward or the backward pass, and results repeat
     exactly. The dtype is the wider of the two inputs' and at least float32, also under autocast. Nothing is
@@ -52,7 +55,7 @@ def ecgf(bags: BagsLike, directions: Tensor | ArrayLike) -> Tensor:
     return peaks.detach() + means.log()
 
 
-def _arguments(bags: BagsLike, frequencies: Tensor | ArrayLike, what: str) -> tuple[Tensor, Tensor, Tensor]:
+def _arguments(bags: BagsLike, frequencies: Tensor | ArrayLike, what: str) -> tuple[Tensor | None, ...]:
     bags, frequencies = as_bags(bags), as_floats(frequencies, what)
     points = bags.points
     if frequencies.ndim != 2 or frequencies.shape[0] == 0 or frequencies.shape[1] != points.shape[1]:
@@ -67,12 +70,18 @@ def _arguments(bags: BagsLike, frequencies: Tensor | ArrayLike, what: str) -> tu
     if (frequencies.is_cpu or not in_training) and not all_finite(frequencies):
         raise InputError(f"{what} hold non-finite values; if they are learned, training has diverged")
     dtype = torch.float64 if torch.float64 in (points.dtype, frequencies.dtype) else torch.float32
-    return points.to(dtype), bags.offsets, frequencies.to(dtype)
+    return points.to(dtype), bags.offsets, frequencies.to(dtype), bags.shares(dtype)
 
 
-def _forward(tilted: bool, points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
-    backend = kernels.select(points.device, points.dtype, points.shape[1], tilted)
-    return backend.forward(points.contiguous(), offsets.contiguous(), frequencies.contiguous(), tilted)
+def _contiguous(*tensors: Tensor | None) -> list[Any]:
+    return [own if own is None else own.contiguous() for own in tensors]
+
+
+def _forward(
+    tilted: bool, points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None = None
+) -> Tensor:
+    backend: Any = kernels.select(points.device, points.dtype, points.shape[1], tilted)
+    return backend.forward(*_contiguous(points, offsets, frequencies, weights), tilted)
 
 
 def _backward(
@@ -80,16 +89,18 @@ def _backward(
     points: Tensor,
     offsets: Tensor,
     frequencies: Tensor,
+    weights: Tensor | None,
     for_points: bool,
     for_frequencies: bool,
     tilted: bool,
 ) -> tuple[Tensor, Tensor]:
-    backend = kernels.select(points.device, points.dtype, points.shape[1], tilted, backward=True)
-    grad, points, offsets, frequencies = (own.contiguous() for own in (grad, points, offsets, frequencies))
-    return backend.backward(grad, points, offsets, frequencies, for_points, for_frequencies, tilted)
+    backend: Any = kernels.select(points.device, points.dtype, points.shape[1], tilted, backward=True)
+    return backend.backward(
+        *_contiguous(grad, points, offsets, frequencies, weights), for_points, for_frequencies, tilted
+    )
 
 
-def _forward_shape(points: Tensor, offsets: Tensor, frequencies: Tensor) -> Tensor:
+def _forward_shape(points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None = None) -> Tensor:
     return points.new_empty(offsets.shape[0] - 1, frequencies.shape[0], 2)
 
 
@@ -98,6 +109,7 @@ def _backward_shapes(
     points: Tensor,
     offsets: Tensor,
     frequencies: Tensor,
+    weights: Tensor | None,
     for_points: bool,
     for_frequencies: bool,
     tilted: bool,
@@ -110,14 +122,22 @@ def _save(tilted: bool, ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) ->
     ctx.save_for_backward(*inputs, output if tilted else None)
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor | None]:
-    (for_points, _, for_frequencies), (*inputs, tilted) = ctx.needs_input_grad, ctx.saved_tensors
-    if tilted is not None:
-        grad = torch.stack([tilted[..., 0].detach(), grad[..., 1]], -1)
+def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    (for_points, _, for_frequencies, *for_weights), (*inputs, pairs) = ctx.needs_input_grad, ctx.saved_tensors
+    (points, offsets, frequencies, _), tilted, found = inputs, pairs is not None, [None] * len(ctx.needs_input_grad)
+    if tilted:
+        grad = torch.stack([pairs[..., 0].detach(), grad[..., 1]], -1)
     # With create_graph=True the gradient must itself be differentiable, which only plain PyTorch is.
     backward: Any = reference.backward if torch.is_grad_enabled() else torch.ops.phasenet.gradients.default
-    grad_points, grad_frequencies = backward(grad, *inputs, for_points, for_frequencies, tilted is not None)
-    return grad_points if for_points else None, None, grad_frequencies if for_frequencies else None
+    if for_points or for_frequencies:
+        grad_points, grad_frequencies = backward(grad, *inputs, for_points, for_frequencies, tilted)
+        found[0], found[2] = grad_points if for_points else None, grad_frequencies if for_frequencies else None
+    if any(for_weights):
+        # A term is its own slope along one more column, in which each frequency is 1, after a quarter turn for φ.
+        grad = grad if tilted else torch.stack([-grad[..., 1], grad[..., 0]], -1)
+        points, frequencies = pad(points, (0, 1)), pad(frequencies, (0, 1), value=1)
+        found[3] = backward(grad, points, offsets, frequencies, None, True, False, tilted)[0][:, -1]
+    return tuple(found)
 
 
 def _register(name: str, run: Any, shapes: Any) -> None:

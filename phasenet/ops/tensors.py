@@ -9,33 +9,34 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from phasenet.errors import InputError
+from phasenet.errors import InputError, NotANumber
 
-__all__ = ["BLOCK_VALUES", "Floats", "Integers", "all_finite", "as_floats", "offsets_of", "on_host", "runs"]
+__all__ = ["BLOCK_VALUES", "LARGEST", "Floats", "Integers", "all_finite", "as_floats", "offsets_of", "on_host", "runs"]
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+LARGEST = 1e30  # of a value in a table; fill values such as netCDF's 9.97e36 lie beyond it
 BLOCK_VALUES = 2**21  # rows × columns that are worked on at once: 16 MB as float64
 
 
 def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
     """Return real numbers as a floating-point tensor, sharing memory where that is possible.
 
-    Integers become float64, which holds them exactly. ``what`` names the values in an error.
+    Integers become float64, which holds them exactly, and masked entries NaN. ``what`` names them in an error.
     """
     if not isinstance(values, Tensor):
-        if np.ma.is_masked(values):
-            raise InputError(f"{what} has masked entries: drop or fill them first")
         try:
             array = np.asarray(on_host(values))
             if array.dtype.kind not in "biufO":
                 raise TypeError(f"its dtype is {array.dtype}")
+            if np.ma.is_masked(values):
+                array = np.where(np.ma.getmaskarray(np.ma.asarray(values)), np.nan, array)
             # torch takes neither read-only memory, negative strides nor a foreign byte order.
             single = array.dtype.kind == "f" and array.itemsize <= 4
             values = torch.from_numpy(np.require(array, np.float32 if single else np.float64, ["C", "W"]))
         except (TypeError, ValueError) as error:
-            raise InputError(f"{what} must be a rectangular array of real numbers: {error}") from None
+            raise NotANumber(f"{what} must be a rectangular array of real numbers: {error}") from None
     if values.is_complex():
         raise InputError(f"{what} must be real, but its dtype is {values.dtype}")
     return values if values.is_floating_point() else values.double()

@@ -39,7 +39,7 @@ def write_results(folder: Path, result: Assessment, config: dict[str, Any]) -> d
     if "chosen" in metrics:
         tables["Chosen in fitting"] = [("what", "value"), *metrics["chosen"].items()]
     tables["Settings"] = [("option", "value"), *(item for item in flatten(config) if item[1] is not None)]
-    title, notes = f"{metrics['model']} on {dataset.title}", [reliance_text(metrics), dataset.note]
+    title, notes = f"{metrics['model']} on {dataset.title}", [reliance_text(metrics), *dataset.remarks, dataset.note]
     write_page(
         folder / "report.html", title, verdict(metrics), notes, images, tables, not metrics["better_than_chance"]
     )

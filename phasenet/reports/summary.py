@@ -133,4 +133,4 @@ def summary(result: Assessment) -> str:
             if not name.startswith("weight")
         )
         lines.append(f"{kind} {LABELS[metrics['error']]} is {validation[metrics['error']]:#.4g} ({chosen}).")
-    return "\n".join([*lines, dataset.note])
+    return "\n".join([*lines, *dataset.remarks, dataset.note])

@@ -1,6 +1,7 @@
 """Keeping the packed form of a large table, so that it is converted once."""
 
 import hashlib
+import json
 import logging
 import os
 import shutil
@@ -19,7 +20,7 @@ from phasenet.tables.packing import MappedBags, Packer
 
 __all__ = ["Table", "cached"]
 
-LAYOUT = 2  # of a converted table's folder
+LAYOUT = 3  # of a converted table's folder
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Table:
     bag: str
     features: list[str]
     dropped: int
+    categories: dict[str, list[str]]
 
 
 class _Done(Exception):
@@ -52,6 +54,7 @@ def _digest(*parts: object) -> str:
 
 def _store(table: Table, folder: Path) -> None:
     stored: dict[str, Any] = vars(table) | {"bags": np.diff(table.bags.host_offsets), "facts": list(table.facts)}
+    stored["categories"] = json.dumps(table.categories)
     np.savez(folder / "table.npz", *table.facts.values(), width=table.bags.num_features, **stored)
 
 
@@ -60,7 +63,7 @@ def _open(folder: Path) -> Table:
         bags = MappedBags(folder / "points", stored["bags"], int(stored["width"]))
         facts = {name: stored[f"arr_{i}"] for i, name in enumerate(stored["facts"].tolist())}
         plain = {name: stored[name].tolist() for name in ("title", "ids", "bag", "features", "dropped")}
-        return Table(bags=bags, facts=facts, **plain)
+        return Table(bags=bags, facts=facts, categories=json.loads(stored["categories"].item()), **plain)
 
 
 def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) -> Table:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import reduce
 
@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from phasenet.errors import InputError, NotANumber
-from phasenet.ops.tensors import Floats, Integers
+from phasenet.errors import InputError, NotANumber, unseen_category
+from phasenet.ops.tensors import LARGEST, Floats, Integers
 from phasenet.tables.dialect import Dialect
 
-__all__ = ["LARGEST", "Classes", "Names", "Numbers", "Place", "changes", "missing_cells", "take"]
+__all__ = ["Categories", "Classes", "Names", "Numbers", "Place", "changes", "is_words", "missing_cells", "take"]
 
 
-LARGEST = 1e30  # fill values such as netCDF's 9.97e36 lie beyond it
+FEW_WORDS = 32
 _MARKS = {"point": ".", "comma": ","}
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -50,6 +50,11 @@ def _first(flags: pa.BooleanArray) -> int:
     return pc.index(flags, True).as_py()
 
 
+def is_words(names: Collection[str], most: float = FEW_WORDS) -> bool:
+    """Return whether a column's distinct cells are a few words, and so not numbers with a bad cell among them."""
+    return 0 < len(set(names) - {*_MISSING.to_pylist()}) <= most and not any(re.match(r"\W*\d", name) for name in names)
+
+
 def changes(columns: list[pa.Array]) -> Integers:
     """Return the first row, and each row that may differ from the one before in any of the columns."""
     rows = len(columns[0])
@@ -67,18 +72,18 @@ def take(cells: pa.Array, rows: Integers) -> pa.Array:
     return (cells if pa.types.is_dictionary(cells.type) else _plain(cells)).take(rows)
 
 
-def missing_cells(values: Floats, place: Place, dialect: Dialect) -> NDArray[np.bool_]:
-    """Flag a column's missing values if their rows may be dropped, and otherwise refuse them, like absurd ones."""
+def missing_cells(values: Floats, place: Place, dialect: Dialect, allowed: bool = False) -> NDArray[np.bool_]:
+    """Flag the rows to drop for a column's missing values. Refuse those that may not stay, like absurd ones."""
     if (wild := np.abs(values) >= LARGEST).any():
         value = float(values[at := int(wild.argmax())])
         advice = f"if it is a fill value, set {dialect.option('missing')}=[{value!r}]; if it is real, change its unit"
         raise InputError(f"{place(at)} is {value:g}: {advice if np.isfinite(value) else 'mend or empty the cell'}")
-    if (missing := np.isnan(values)).any() and not dialect.drop_missing:
+    if (missing := np.isnan(values)).any() and not (dialect.drop_missing or allowed):
         raise InputError(
             f"{place(int(missing.argmax()))} is empty or marked as missing: fill it in, delete the row, or set "
             f"{dialect.option('drop_missing')}=true"
         )
-    return missing
+    return missing & dialect.drop_missing
 
 
 class Numbers:
@@ -105,7 +110,8 @@ class Numbers:
             or pa.types.is_decimal(kind)
             or kind in (pa.bool_(), pa.null())
         ):
-            raise InputError(f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out")
+            message = f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out"
+            raise NotANumber(message, place.column)
         values = (cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)).to_numpy(False)
         if self.dialect.missing:  # a fill value was rounded to its column's precision when it was stored
             stored = np.float32 if kind == pa.float32() else np.float64
@@ -202,3 +208,19 @@ class Classes(Names):
             return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)
 
         return [name and tidy(name) for name in names]
+
+
+class Categories(Classes):
+    """Numbers a feature's names. If a model's are given, they keep their numbers and no other is taken."""
+
+    def __init__(self, dialect: Dialect, known: list[str] | None) -> None:
+        super().__init__(dialect)
+        self.known, self.codes = known, {name: code for code, name in enumerate(known or [])}
+
+    def read(self, cells: pa.Array, place: Place) -> Floats:
+        codes = super().read(cells, place)
+        if self.known is not None and len(self.codes) > len(self.known):
+            raise unseen_category(
+                place(int((codes == len(self.known)).argmax())), list(self.codes)[len(self.known)], self.known
+            )
+        return codes

@@ -7,17 +7,32 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from phasenet.errors import InputError
-from phasenet.ops.bags import Bags, sample_points
-from phasenet.ops.tensors import Floats, Integers
-from phasenet.schema import Schema, arrange
+from phasenet.errors import InputError, unseen_category
+from phasenet.ops.bags import BLOCK_BAGS, Bags, sample_points
+from phasenet.ops.tensors import BLOCK_VALUES, Floats, Integers, runs
+from phasenet.schema import Schema, arrange, find_column
+from phasenet.tables.packing import with_columns
 
 __all__ = ["Dataset", "Subset"]
 
 LARGEST_BAG = 2**27  # points × features; training takes each bag whole
+
+
+def _recoded(bags: Bags, column: int, names: list[str] | None, known: list[str] | None, where: str) -> Bags:
+    """Renumber a column's categories as a model knows them."""
+    if names is None or known is None:
+        raise InputError(
+            f"{where} {'is' if names else 'is not'} categorical, unlike in training: set categorical alike"
+        )
+    for name in (name for name in names if name not in known):
+        raise unseen_category(where, name, known)
+    codes, points = bags.points.new_tensor([*map(known.index, names), torch.nan]), bags.points.clone()
+    points[:, column] = codes[points[:, column].nan_to_num(-1).long()]
+    return bags.with_points(points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +45,8 @@ class Dataset:
         groups: A name or number for each bag. Bags that share one are never split up.
         assigned: For each bag "train", "validation" or "test", where the source gives a split.
         note: The data's credit, and what else whoever reads a result should know.
+        gaps: The share of missing values in each feature that has any.
+        unnamed: The features that were taken without being asked for.
         options: Those of ``load_dataset`` that give these bags again, if any do.
     """
 
@@ -42,6 +59,8 @@ class Dataset:
     assigned: NDArray[np.str_] | None = None
     simulated: bool = False
     note: str = ""
+    gaps: dict[str, float] = field(default_factory=dict)
+    unnamed: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -59,6 +78,14 @@ class Dataset:
         """The name to show, which says so if the data is simulated."""
         return f"{self.name} (simulated)" if self.simulated else self.name
 
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know of the columns."""
+        shares = ", ".join(f"{name} {100 * share:.2g}%" for name, share in self.gaps.items())
+        names = ", ".join(self.schema.left_out)
+        left_out = f"Left out, as constant within every bag: {names}. To use one, name it as a covariate."
+        return [f"Missing values: {shares}."] * bool(shares) + [left_out] * bool(names)
+
     def fingerprint(self, points: bool = False) -> str:
         """Return a hash of the bags' names and labels and, if asked, of their sizes and a sample of their points."""
         parts = [
@@ -70,7 +97,11 @@ class Dataset:
     def matching(self, schema: Schema) -> "Dataset":
         """Return the data set with a model's features, found by name, and any targets and classes that it has."""
         own, targets, where = self.schema, self.targets, f"the data set {self.name}"
-        bags = self.bags.with_points(arrange(self.bags.points, own.names, schema.names, where))
+        order = [find_column(name, own.names, where) for name in schema.names]
+        bags = with_columns(self.bags, order)
+        for column, name in enumerate(schema.names):
+            if (theirs := own.categories.get(own.names[order[column]])) != schema.categories.get(name):
+                bags = _recoded(bags, column, theirs, schema.categories.get(name), f"in {where}, {name!r}")
         if not schema.targets:
             return replace(self, schema=replace(schema, bag=own.bag), bags=bags, targets=targets[:, :0])
         if len(schema.targets) != len(own.targets):
@@ -113,7 +144,7 @@ class Subset:
 
     @cached_property
     def sizes(self) -> Integers:
-        return np.diff(self.dataset.bags.host_offsets)[self.index]
+        return self.dataset.bags.host_offsets[self.index + 1] - self.dataset.bags.host_offsets[self.index]
 
     @property
     def groups(self) -> NDArray[Any]:
@@ -130,11 +161,12 @@ class Subset:
 
     def blocks(self) -> Iterator[Bags]:
         """Copy the selected bags a few at a time."""
-        return self.dataset.bags.blocks(index=self.index)
+        parts = runs(self.sizes, BLOCK_BAGS, BLOCK_VALUES // self.dataset.bags.num_features)
+        return (self[part].gather() for part in parts)
 
     def sample_bags(self, count: int = 1024) -> Bags:
         """Return up to ``count`` of the bags, and no more than fit in a block; always the same ones."""
-        return next(self.dataset.bags.blocks(count, np.random.default_rng(0).permutation(self.index)))
+        return next(self[np.random.default_rng(0).permutation(len(self))[:count]].blocks())
 
     def sample_points(self) -> Tensor:
         """See :func:`phasenet.ops.bags.sample_points`."""

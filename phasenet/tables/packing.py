@@ -1,5 +1,6 @@
 """Packing points into bags as they are read: in memory if they are few, and otherwise in a memory-mapped file."""
 
+import hashlib
 import math
 import shutil
 from collections.abc import Callable, Iterator
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from phasenet.errors import InputError
 from phasenet.ops.bags import Bags
-from phasenet.ops.tensors import Floats, Integers, offsets_of
-from phasenet.tables.cells import LARGEST
+from phasenet.ops.tensors import LARGEST, Floats, Integers, offsets_of
+from phasenet.system.files import atomic
 
-__all__ = ["MappedBags", "Packer"]
+__all__ = ["MappedBags", "Packer", "with_columns"]
 
 MEMORY_BYTES = 2**27  # of points; more go to disk
 
@@ -34,6 +36,29 @@ class MappedBags(Bags):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MappedBags, self.arguments
+
+
+def with_columns(bags: Bags, order: list[int], extra: Floats | None = None) -> Bags:
+    """Choose among the points' columns and, after them, any with a row for each bag. Points on disk stay there."""
+    extra, done = np.empty((len(bags), 0)) if extra is None else extra, 0
+    if order == list(range(bags.num_features)) and not extra.size:
+        return bags
+
+    def rows(part: Bags) -> Tensor:
+        own = torch.from_numpy(extra[done : done + len(part)]).to(part.points)
+        return torch.cat([part.points, part.per_point(own)], 1)[:, order]
+
+    if not isinstance(bags, MappedBags):
+        return bags.with_points(rows(bags))
+    source, sizes, _ = bags.arguments
+    path = source.with_name(hashlib.sha256(repr((source.name, order)).encode() + extra.tobytes()).hexdigest()[:24])
+    if not path.exists():
+        _need(path.parent, 8 * len(bags.points) * len(order))
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            for block in bags.blocks():
+                file.write(rows(block).numpy().tobytes())
+                done += len(block)
+    return MappedBags(path, sizes, len(order))
 
 
 class Packer:

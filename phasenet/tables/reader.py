@@ -4,13 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from phasenet.errors import InputError
-from phasenet.ops.bags import as_bags
-from phasenet.schema import Schema, column_names, default_names
+from phasenet.schema import Schema, column_names
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.dialect import Dialect
+from phasenet.tables.loose import read_loose
+from phasenet.tables.roles import surveyed
 
 __all__ = ["is_table", "read"]
 
@@ -29,20 +27,15 @@ def read(source: Any, schema: Schema, dialect: Dialect | None = None, labels: An
         source: A file, folder, pattern or data frame with a row for each point; a data set; or, without labels,
             ``Bags``, a ``(B, n, d)`` array, or a list of arrays or data frames.
         dialect: How a file is written.
-        labels: A second table, with a row for each bag, that holds the target, group and split columns.
+        labels: A second table, with a row for each bag, for the target, group, split and covariates.
     """
     if isinstance(source, Dataset):
-        return source.matching(schema)
+        return surveyed(source.matching(schema))
     if is_table(source):
         from phasenet.tables.labels import read_labelled  # arrays need no Arrow
 
         if schema.bag is None and schema.key in (column_names(source) or []):  # several files' rows in one frame
             schema = replace(schema, bag=schema.key)
-        return read_labelled(source, schema, dialect or Dialect.of(), labels)
-    names = schema.names
-    bags = as_bags(source, None if names == default_names(len(names)) else names)
-    if bags.num_features != len(names):
-        raise InputError(
-            f"the bags have {bags.num_features} features, but the model takes {len(names)}: {', '.join(names)}"
-        )
-    return Dataset("arrays", schema.inputs, bags, np.empty((len(bags), 0)), [])
+        dataset = read_labelled(source, schema, dialect or Dialect.of(), labels)
+        return surveyed(dataset) if schema.gaps != {} or schema.with_roles else dataset
+    return surveyed(read_loose(source, schema.inputs))

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from phasenet.errors import InputError
-from phasenet.ops.tensors import Floats, Integers
+from phasenet.errors import InputError, NotANumber
+from phasenet.ops.tensors import LARGEST, Floats, Integers
 from phasenet.schema import Schema, find_column
 from phasenet.tables.cache import Table, cached
-from phasenet.tables.cells import LARGEST, Classes, Names, Numbers, Place, changes, missing_cells, take
+from phasenet.tables.cells import Categories, Classes, Names, Numbers, Place, changes, missing_cells, take
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
 from phasenet.tables.impostors import refuse_row_numbers, refuse_totals
 from phasenet.tables.packing import Packer
+from phasenet.tables.roles import MOST_CATEGORIES, too_many_categories
 from phasenet.tables.sheet import Batch, Sheet, has_columns
 
 __all__ = ["gather"]
@@ -65,6 +66,7 @@ class _Reading:
         target = Classes(dialect) if schema.task == "classification" else self.numbers
         self.facts = {name: target if name in schema.targets else Names() for name in schema.per_bag}
         self.per_bag = np.empty((len(self.facts), 0))  # NaN until a bag's first row
+        self.categories: dict[str, Categories] = {}
         self.dropped = 0
 
     def add_sheet(self, sheet: Sheet, name: str) -> None:
@@ -78,6 +80,8 @@ class _Reading:
             if not self.features:
                 raise InputError(f"{sheet.title} has no columns left to use as features")
         features = [find(wanted) for wanted in self.features]
+        for own in filter(lambda own: has_columns(self.schema.categorical, [own]), self.features):
+            self.categories.setdefault(own, Categories(self.dialect, self.schema.categories.get(own)))
         chosen = bag + features + others
         for position in features:
             if chosen.count(position) > 1:
@@ -109,7 +113,11 @@ class _Reading:
             return Place(asked[column], lambda run: describe(column, int(starts[run])))
 
         asked = [self.schema.key, *features, *self.schema.tags, *self.facts]
-        readers: list[Names | Numbers] = [self.ids, *[self.numbers] * len(features), *self.tags]
+        readers: list[Names | Numbers] = [
+            self.ids,
+            *(self.categories.get(name, self.numbers) for name in features),
+            *self.tags,
+        ]
         of_points = range(1, len(readers))
         readers += self.facts.values()
         of_bags, rows = [0, *range(of_points.stop, len(readers))], len(batch.rows)
@@ -118,13 +126,17 @@ class _Reading:
         lengths = np.diff(starts, append=rows)
         facts = np.stack([readers[c].read(take(batch.columns[c], starts), place_of_run(c)) for c in of_bags])
         points = [readers[column].read(batch.columns[column], place(column)) for column in of_points]
+        for name, own in self.categories.items():  # more than one for each bag, so it cannot be left out as steady
+            if len(own.codes) > max(MOST_CATEGORIES, len(self.ids.codes)):
+                raise NotANumber(f"{title}: {too_many_categories(name)}", name)
 
         if not (self.packer.stage(points, rows) and np.abs(facts).max() < LARGEST):
             drop = np.zeros(rows, bool)
             for column, values in zip(of_bags, facts, strict=True):
                 drop |= missing_cells(values, place_of_run(column), self.dialect).repeat(lengths)
             for column, values in zip(of_points, points, strict=True):
-                drop |= missing_cells(values, place(column), self.dialect)
+                allowed = self.schema.gaps is None or asked[column] in self.schema.gaps
+                drop |= missing_cells(values, place(column), self.dialect, allowed)
             self.dropped += int(drop.sum())
             if drop.all():
                 return
@@ -160,12 +172,14 @@ class _Reading:
         if features:
             refuse_totals(bags, ids, len(features), title)
         if self.schema.features is None:
-            refuse_row_numbers(bags, features, title, self.dialect.option("features"))
+            numeric = [name if not has_columns(self.schema.with_roles, [name]) else None for name in features]
+            refuse_row_numbers(bags, numeric, title, self.dialect.option("features"))
         facts = {
             name: np.array(list(reader.codes))[values.astype(int)] if isinstance(reader, Names) else values
             for (name, reader), values in zip(self.facts.items(), self.per_bag[:, present], strict=True)
         }
-        return Table(title, bags, ids, facts, self.bag_column, features, self.dropped)
+        categories = {name: list(own.codes) for name, own in self.categories.items()}
+        return Table(title, bags, ids, facts, self.bag_column, features, self.dropped, categories)
 
 
 def _first_conflict(known: Floats, bags: Integers, values: Floats) -> int | None:

@@ -17,6 +17,7 @@ from phasenet.models.stack import Features, Stack
 from phasenet.nn.noise import Family, with_training_noise
 from phasenet.ops.bags import Bags
 from phasenet.ops.tensors import Floats
+from phasenet.training.blurring import Blurred, with_blurred_copies
 from phasenet.training.job import Fit, Job
 from phasenet.training.mixing import Opinions, fit_intervals, fit_mix
 from phasenet.training.network import fit_network
@@ -37,6 +38,7 @@ CLEAN_PLAN: Plan = {
     "sharp": (LANDMARKS, ["gaussian"]),
     "tails": (512, ["gaussian"]),
     "columns": (512, ["gaussian"]),
+    "given": (512, ["linear", "gaussian"]),
     "few": (64, ["gaussian"]),
     "several": (128, ["gaussian"]),
     "rare": (128, ["gaussian"]),
@@ -58,7 +60,7 @@ def _look(
     core, features, learned = cast(AutoModel, model.core), [], []
     for copy, family in zip(levels, cycle(FAMILIES)):
         for rows, block in _blocks(model, bags):
-            block = with_training_noise(block, copy[rows], rng, family) if copy.any() else block
+            block = with_training_noise(block, copy[rows], model.encoder.noisy, rng, family) if copy.any() else block
             features.append(core.features(core.views(block, set(VIEWS) if copy.any() else None)))
             if rows.start < unseen:
                 learned.append(core.learned(Core.summarise(core, block[: unseen - rows.start])))
@@ -79,7 +81,10 @@ def _fit_side(
     order = rng.permutation(len(targets))
     numbers, index = order % len(bags), torch.from_numpy(order).to(model.device)
     groups = np.unique(bags.groups, return_inverse=True)[1][numbers]
-    shuffled = {view: features[view][index] for view in {view for name in plan for view in stack.parts[name].views}}
+    shuffled = {
+        view: features[view][index]
+        for view in {view for name in plan.keys() & stack.parts for view in stack.parts[name].views}
+    }
     rows = Rows(shuffled, targets[index], model.labels, numbers, groups)
     left_out, terms = fit_stack(stack, rows, plan)
     return left_out[index.argsort()].unflatten(0, (-1, len(bags))), terms
@@ -90,13 +95,14 @@ def _fit_stacks(model: BagModel, bags: Subset, unseen: int, rng: np.random.Gener
     copies = np.clip(min(NOISY_ROWS // count, NOISY_POINTS // bags.sizes.sum()), 2, 20) if core.noise else 0
     levels = np.concatenate([np.zeros((1, count)), rng.exponential(core.noise / 2, (copies, count))])
     features, learned = _look(model, bags, levels, unseen, rng)
+    evidence = features["evidence"][:count]
     clean, terms = _fit_side(model, core.clean, CLEAN_PLAN, features, labels, bags, rng)
     if not core.noise:
-        return Opinions(bags, labels, clean, clean, torch.zeros_like(clean[..., 0]), learned), terms
+        return Opinions(bags, labels, clean, clean, torch.zeros_like(clean[..., 0]), learned, evidence), terms
     logs = torch.from_numpy(np.log(levels + LEAST_LEVEL)).to(labels).view(-1, 1)
     targets = torch.cat([labels.repeat(len(levels), 1), logs], 1)
     noisy, _ = _fit_side(model, core.noisy, NOISY_PLAN, features, targets, bags, rng)
-    return Opinions(bags, labels, clean, noisy[..., :-1], noisy[..., -1], learned), terms
+    return Opinions(bags, labels, clean, noisy[..., :-1], noisy[..., -1], learned, evidence), terms
 
 
 def _weights(core: AutoModel, terms: list[Term]) -> dict[str, Any]:
@@ -110,6 +116,11 @@ def _weights(core: AutoModel, terms: list[Term]) -> dict[str, Any]:
 def fit_auto(model: BagModel, job: Job) -> Fit:
     """Train the network on all but the validation bags, fit the stacks to all the bags, and mix the three."""
     core, parts, rng = cast(AutoModel, model.core), job.parts, np.random.default_rng(job.seed)
+    if model.schema.errors:
+        sample = parts.train.sample_bags()
+        parts = replace(
+            parts, **{name: with_blurred_copies(own, sample, rng) for name, own in vars(parts).items() if own}
+        )
     everything, train = parts.fitting, parts.train + parts.calibration if parts.calibration else parts.train
     model.fit_encoding(everything, transform=True)
     chosen = fit_network(model, replace(job, parts=Parts(train, parts.validation, None))).chosen
@@ -117,7 +128,8 @@ def fit_auto(model: BagModel, job: Job) -> Fit:
     unseen = parts.validation[rng.permutation(len(parts.validation))[: MOST_BAGS // 3]]
     bags = unseen + train[rng.permutation(len(train))[: MOST_BAGS - len(unseen)]]
     with torch.no_grad():
-        core.views.fit(model.encoder.standardise(everything.sample_points()), torch.Generator().manual_seed(job.seed))
+        points = model.encoder.sample(everything.sample_points(), everything.sample_bags())
+        core.views.fit(points, torch.Generator().manual_seed(job.seed))
         opinions, terms = _fit_stacks(model, bags, len(unseen), rng)
         outputs = fit_mix(model, opinions)
         if not model.labels.classifies:
@@ -128,4 +140,5 @@ def fit_auto(model: BagModel, job: Job) -> Fit:
             blocks = ((core.features(core.views(block)), labels[rows]) for rows, block in _blocks(model, everything))
             landmarks, _ = _look(model, bags[:LANDMARKS], np.zeros((1, LANDMARKS)), 1, rng)
             refit_stack(core.clean, terms, CLEAN_PLAN, landmarks, blocks)
-    return Fit(model, chosen | _weights(core, terms), model.decode(outputs[0, : len(unseen)]), unseen)
+    kept = np.flatnonzero(~unseen.levels.any(1)) if isinstance(unseen, Blurred) else slice(None)
+    return Fit(model, chosen | _weights(core, terms), model.decode(outputs[0, : len(unseen)])[kept], unseen[kept])

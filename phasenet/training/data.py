@@ -26,7 +26,6 @@ class Batch(NamedTuple):
 
     bags: Bags
     first: int
-    sizes: Tensor
     targets: Tensor
     clean: Tensor
 
@@ -38,17 +37,17 @@ class Round:
     Attributes:
         bags: This process's shares of the batches, end to end.
         shares: For each batch, the first row of this process's share and the row after its last.
-        facts: The bags' sizes, targets and flags for being clean, each with leading shape ``(batches, batch size)``.
+        facts: The bags' targets and flags for being clean, each with leading shape ``(batches, batch size)``.
     """
 
     bags: Bags
     shares: list[list[int]]
-    facts: tuple[Tensor, Tensor, Tensor]
+    facts: tuple[Tensor, Tensor]
 
     def __iter__(self) -> Iterator[Batch]:
         done = 0
-        for (first, last), sizes, targets, clean in zip(self.shares, *self.facts, strict=True):
-            yield Batch(self.bags[done : done + last - first], first, sizes, targets, clean)
+        for (first, last), targets, clean in zip(self.shares, *self.facts, strict=True):
+            yield Batch(self.bags[done : done + last - first], first, targets, clean)
             done += last - first
 
 
@@ -113,7 +112,11 @@ class BagData(LightningDataModule):
             """Yield bags, then the same noisy copy in every epoch if training adds noise."""
             rng = np.random.default_rng(self.seed)
             for bags, _ in map(self.validation.take, self.validation.parts):
-                noisy = [with_training_noise(bags, np.full(len(bags), self.noise / 2), rng)] if self.noise else []
+                noisy = (
+                    [with_training_noise(bags, np.full(len(bags), self.noise / 2), self.model.encoder.noisy, rng)]
+                    if self.noise
+                    else []
+                )
                 yield [bags, *noisy]
 
         return _Loader(len(self.validation.parts), blocks)
@@ -132,7 +135,12 @@ class BagData(LightningDataModule):
         levels = training_levels(self.noise, batches.shape, rng)
         bags = self.train.take(batches[own])[0]
         if self.noise:
-            bags = with_training_noise(bags, levels[own], np.random.default_rng([int(rng.integers(2**63)), self.rank]))
-        counts, clean, index = (torch.from_numpy(a).to(bags.device) for a in (sizes[batches], levels == 0, batches))
+            bags = with_training_noise(
+                bags,
+                levels[own],
+                self.model.encoder.noisy,
+                np.random.default_rng([int(rng.integers(2**63)), self.rank]),
+            )
+        clean, index = (torch.from_numpy(a).to(bags.device) for a in (levels == 0, batches))
         shares = np.stack([own.argmax(1), own.argmax(1) + own.sum(1)], 1).tolist()
-        return Round(bags, shares, (counts, self.train.targets[index], clean.float()))
+        return Round(bags, shares, (self.train.targets[index], clean.float()))

@@ -1,10 +1,12 @@
 """Fitting any model. The commands and the estimators both come through here."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from phasenet.errors import InputError
 from phasenet.models import BagModel, Settings
 from phasenet.models.settings import AutoSettings, NetworkSettings, RidgeSettings, RobustSettings, TwoLevelSettings
+from phasenet.tables.roles import surveyed
 from phasenet.training.auto import fit_auto
 from phasenet.training.job import Fit, Job
 from phasenet.training.network import fit_network
@@ -43,4 +45,7 @@ def fit(settings: Settings, job: Job) -> Fit:
     train = job.parts.train
     if len(train) < 2:
         raise InputError(f"too few bags: the split leaves {len(train)} to train on, and at least 2 are needed")
+    if train.dataset.schema.gaps and not isinstance(settings, RobustSettings):
+        why = f"{settings.name} takes no gaps: fill it in, use the model auto, or set dataset.drop_missing=true"
+        surveyed(replace(train.dataset, schema=replace(train.dataset.schema, gaps={})), why)
     return _FITTERS[type(settings)](BagModel(settings, train.dataset.schema).to(job.options.device).eval(), job)

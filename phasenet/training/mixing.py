@@ -28,6 +28,7 @@ class Opinions:
     Attributes:
         clean: The clean stack's, of that copy alone.
         levels: The noisy stack's estimates of the log noise level, shape ``(copies, B)``.
+        evidence: The bags' sizes and qualities, shape ``(B, 2)``.
         learned: The network's, of the first bags alone, which it did not train on.
     """
 
@@ -37,6 +38,7 @@ class Opinions:
     noisy: Tensor
     levels: Tensor
     learned: Tensor
+    evidence: Tensor
 
 
 def _gate(levels: Tensor) -> Tensor:
@@ -106,14 +108,12 @@ def fit_intervals(model: BagModel, opinions: Opinions, outputs: Tensor) -> None:
     """Learn each error's scale from all the copies, and the intervals' width in those units from the clean one."""
     core, unseen = cast(AutoModel, model.core), opinions.learned.shape[1]
     count = unseen if unseen >= ENOUGH_BAGS else len(opinions.bags)
-    facts = (
-        outputs[:, :count],
-        opinions.levels[:, :count],
-        torch.from_numpy(opinions.bags.sizes[:count]).to(model.device),
-    )
+    facts = outputs[:, :count], opinions.levels[:, :count], opinions.evidence[:count]
     clues, errors = core.clues(*facts), (outputs - opinions.labels)[:, :count].abs()
     weights = torch.full_like(errors[..., 0], 1 / max(1, len(errors) - 1))  # the noisy copies count as one
     weights[0] = 1
     for target, own in enumerate(core.error_weights):
         own.copy_(_error_weights(clues[:, :, target].flatten(0, 1), errors[..., target].flatten(), weights.flatten()))
-    model.calibration.fit((errors / core.error_scales(*facts))[0] * (1 + OPTIMISM / count))
+    model.calibration.fit(
+        (errors / core.error_scales(*facts))[0] * (1 + OPTIMISM / len(set(opinions.bags.index[:count])))
+    )

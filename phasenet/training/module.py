@@ -87,10 +87,12 @@ class NetworkModule(LightningModule):
             self.logger.log_metrics(self.scores | rate, step=self.current_epoch)
 
     def _step(self, batch: Batch) -> Tensor:
-        cf = self._summarise(batch.bags).cf
+        summary = self._summarise(batch.bags)
         if self.processes > 1:
-            cf = self._whole_batch(cf, batch.first, len(batch.sizes))
-        loss = self.core.loss(Summary(cf, batch.sizes), batch.targets, batch.clean)
+            parts = summary.cf, summary.sizes.float(), summary.covariates
+            cf, sizes, covariates = (self._whole_batch(own, batch.first, len(batch.targets)) for own in parts)
+            summary = Summary(cf, sizes, covariates)
+        loss = self.core.loss(summary, batch.targets, batch.clean)
         for group in self.adam.param_groups:
             for parameter in group["params"]:
                 parameter.grad = None
@@ -102,8 +104,8 @@ class NetworkModule(LightningModule):
         return loss.detach()
 
     def _whole_batch(self, own: Tensor, first: int, count: int) -> Tensor:
-        """Gather every process's φ, so that the head, and its batch norm, see what a single process would."""
-        own = torch.nn.functional.pad(own, (0, 0, 0, 0, first, count - first - len(own)))
+        """Gather every process's rows, so that the head, and its batch norm, see what a single process would."""
+        own = torch.nn.functional.pad(own, (0, 0) * (own.ndim - 1) + (first, count - first - len(own)))
         whole = self.trainer.strategy.reduce(own.detach().clone(), reduce_op="sum")
         return whole + self.processes * (own - own.detach())  # DDP averages gradients, and these should add up
 

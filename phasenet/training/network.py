@@ -20,6 +20,6 @@ def fit_network(model: BagModel, job: Job) -> Fit:
     core, rng = cast(Network, model.core), np.random.default_rng(job.seed)
     sample = model.encoder(job.parts.train.sample_bags())
     if core.noise:
-        sample = with_training_noise(sample, training_levels(core.noise, (len(sample),), rng), rng)
+        sample = with_training_noise(sample, training_levels(core.noise, (len(sample),), rng), model.encoder.noisy, rng)
     core.initialise(sample, torch.Generator().manual_seed(job.seed))
     return Fit(model, train(model, job), model.prediction(job.parts.validation), job.parts.validation)

@@ -11,7 +11,6 @@ from phasenet.models import BagModel
 from phasenet.models.ridge import RidgeModel
 from phasenet.models.settings import TwoLevelSettings
 from phasenet.nn.frequencies import median_bandwidth
-from phasenet.ops.bags import Bags
 from phasenet.training.job import Fit, Job
 from phasenet.training.source import Source
 
@@ -132,17 +131,14 @@ class RidgeSearch:
         for side, source in enumerate(self.sources):
             for part in source.parts:
                 bags, targets = source.take(part)
-                first = self._first_level(bags)
+                summary = self.core.summarise(bags)
                 for candidate in candidates:
-                    features = candidate.core.second_level(first)
+                    features = candidate.core.features(summary)
                     candidate.sums[side] = candidate.sums[side] + moments(features, targets)
                     if side == 0:
                         kept = slice(-(-part.start // self.step), -(-part.stop // self.step))
                         candidate.rows[kept] = features[-part.start % self.step :: self.step]
         return candidates
-
-    def _first_level(self, bags: Bags) -> Tensor:
-        return self.core.layer(self.core.first_input(bags))
 
     def _second_levels(self) -> Iterator[tuple[dict[str, float], RidgeModel]]:
         settings = self.core.settings

@@ -62,6 +62,7 @@ def _widen_for_noise(model: BagModel, core: RobustNetwork, validation: Subset, s
 
     rng = np.random.default_rng(seed)
     noisy = model.run(
-        with_training_noise(model.encoder(block), np.full(len(block), core.noise / 2), rng) for block in bags.blocks()
+        with_training_noise(model.encoder(block), np.full(len(block), core.noise / 2), model.encoder.noisy, rng)
+        for block in bags.blocks()
     )
     core.noisy_widening.fill_(min(2, max(0, typical_score(noisy) / typical_score(model.outputs(bags)) - 1)))

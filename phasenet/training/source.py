@@ -24,7 +24,7 @@ class Source:
 
     def __init__(self, subset: Subset, model: BagModel) -> None:
         self.subset, self.model = subset, model
-        self.features = subset.dataset.bags.num_features
+        self.features = max(subset.dataset.bags.num_features, model.schema.width)
         self.parts = list(runs(subset.sizes, BLOCK_BAGS, BLOCK_VALUES // self.features))
 
     @cached_property
@@ -33,8 +33,7 @@ class Source:
         room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
         if 4 * self.features * self.subset.sizes.sum() > room:
             return None
-        points = torch.cat([self.model.encoder(block).points for block in self.subset.blocks()])
-        return Bags.from_sizes(points, self.subset.sizes)
+        return Bags.joined([self.model.encoder(block) for block in self.subset.blocks()])
 
     @cached_property
     def targets(self) -> Tensor:

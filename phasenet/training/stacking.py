@@ -97,13 +97,13 @@ def _typical_distance(rows: Tensor) -> Tensor:
 
 def _set_up(part: Part, features: Features, landmarks: int) -> None:
     """Give each view an equal say and a median distance of 1, and take the first rows for landmarks."""
-    gains = []
-    for view in part.views:
-        rows = part.inputs(features) if len(part.views) == 1 else features[view]
+    gains, own = [], {view: features[view] for view in part.views}
+    for view, rows in ({"chosen": part.inputs(features)} if len(part.chosen) else own).items():
         # Unlike values of φ or K along like directions, each column's facts have units of their own.
-        gain = 1 / (rows.std(0) + 1e-4) if view == "columns" else torch.ones_like(rows[0])
-        gains.append(gain / _typical_distance(rows[:512] * gain) / len(part.views) ** 0.5)
-    part.centre, part.gain = torch.cat([features[view].mean(0) for view in part.views]), torch.cat(gains)
+        units = "columns" in part.views if len(part.chosen) else view == "columns"
+        gain = 1 / (rows.std(0) + 1e-4) if units else torch.ones_like(rows[0])
+        gains.append(gain / _typical_distance(rows[:512] * gain))
+    part.centre, part.gain = torch.cat([rows.mean(0) for rows in own.values()]), torch.cat(gains) / len(gains) ** 0.5
     part.centre = part.centre[part.chosen] if len(part.chosen) else part.centre
     part.landmarks = part.place({view: features[view][:landmarks] for view in part.views})
 
@@ -128,14 +128,15 @@ def _terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]
 
 
 def _screened_terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]) -> list[Term]:
-    """Keep the features that go most with the labels. A row's left-out prediction uses a choice made without it."""
+    """Keep the first view's features that go most with the labels. A row is left out of that choice too."""
     values, labels = rows.features[part.views[0]], rows.centred[:, : rows.labels.count].float()
     standardised = (values - values.mean(0)) / (values.std(0) + 1e-4)
+    kept = torch.arange(values.shape[1], sum(rows.features[view].shape[1] for view in part.views), device=values.device)
     fits: dict[tuple[int, ...], list[Term]] = {}
 
     def fit(seen: Tensor) -> list[Term]:
         strengths = (standardised[seen].T @ (labels[seen] - labels[seen].mean(0))).square().sum(1)
-        part.chosen = strengths.argsort(descending=True, stable=True)[: SCREENED[name]].sort().values
+        part.chosen = torch.cat([strengths.argsort(descending=True, stable=True)[: SCREENED[name]].sort().values, kept])
         if (key := tuple(part.chosen.tolist())) not in fits:
             fits[key] = _terms(name, part, rows, landmarks, kernels)
         _set_up(part, rows.features, landmarks)

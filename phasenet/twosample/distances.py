@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phasenet.nn.encoder import Encoder
 from phasenet.nn.frequencies import gaussian_frequencies, median_bandwidth
 from phasenet.nn.layers import phase
+from phasenet.nn.scaler import Scaler
 from phasenet.ops.bags import Bags, BagsLike, as_bags, sample_points
 from phasenet.ops.means import ecf
 from phasenet.ops.moments import robust_moments
@@ -21,13 +21,13 @@ __all__ = ["kernel_units", "mmd", "paired_mmd", "pairwise_distances", "phase_dis
 Metric = Literal["phase", "mmd", "paired_mmd"]
 
 
-def kernel_units(pooled: Tensor, bandwidth: float | None, device: torch.device) -> Encoder:
+def kernel_units(pooled: Tensor, bandwidth: float | None, device: torch.device) -> Scaler:
     """Centre points and divide them by σ, which by default is the median heuristic's on standardised columns."""
     centre, spread = robust_moments(pooled.double().numpy(force=True))
     if bandwidth is not None:
-        return Encoder.of(centre, np.full_like(centre, checked("bandwidth", bandwidth, Positive)), device)
+        return Scaler.of(centre, np.full_like(centre, checked("bandwidth", bandwidth, Positive)), device)
     scale = np.where(spread > 0, spread, 1)
-    return Encoder.of(centre, scale * median_bandwidth(pooled.cpu() / torch.from_numpy(scale)), device)
+    return Scaler.of(centre, scale * median_bandwidth(pooled.cpu() / torch.from_numpy(scale)), device)
 
 
 def unit_frequencies(count: int, d: int, rng: np.random.Generator) -> Tensor:
@@ -36,17 +36,18 @@ def unit_frequencies(count: int, d: int, rng: np.random.Generator) -> Tensor:
     return gaussian_frequencies(checked("num_frequencies", count, Count), d, generator=generator)
 
 
-def _exact_mmd(bags: Bags, units: Encoder, block: int = 1024) -> Tensor:
+def _exact_mmd(bags: Bags, units: Scaler, block: int = 1024) -> Tensor:
     points, owner = units.standardise(bags.points, torch.float64), torch.repeat_interleave(bags.sizes)
-    sums = points.new_zeros(len(bags), len(bags))
+    sums, shares = points.new_zeros(len(bags), len(bags)), bags.shares(torch.float64)
 
     def part(start: int) -> tuple[Tensor, slice, Tensor]:
-        """Return a block's points, its bags, and which of those each point is in."""
+        """Return a block's points, its bags, and each point's weight in each of those."""
         own = owner[start : start + block]
         return (
             points[start : start + block],
             slice(int(own[0]), int(own[-1]) + 1),
-            torch.nn.functional.one_hot(own - own[0]).double(),
+            torch.nn.functional.one_hot(own - own[0]).double()
+            * (1 if shares is None else shares[start : start + block, None]),
         )
 
     for first in range(0, len(points), block):

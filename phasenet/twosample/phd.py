@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phasenet.nn.encoder import Encoder
 from phasenet.nn.layers import phase
+from phasenet.nn.scaler import Scaler
 from phasenet.ops.bags import Bags
 from phasenet.ops.means import ecf
 from phasenet.options import checked
@@ -22,7 +22,7 @@ FEWEST_CELLS = 256  # that the smaller sample is cut into
 BLOCK_CELLS = 2048
 
 
-def _cell_sums(rows: Tensor, size: int, units: Encoder, frequencies: Tensor) -> Tensor:
+def _cell_sums(rows: Tensor, size: int, units: Scaler, frequencies: Tensor) -> Tensor:
     """Return Σ exp(iω·x) over each run of ``size`` rows, shape ``(cells, 2m)``."""
     cells = Bags(rows, torch.arange(0, len(rows) + 1, size, device=rows.device))
     return ecf(units(cells), frequencies).flatten(1) * size

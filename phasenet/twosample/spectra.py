@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phasenet.nn.encoder import Encoder
+from phasenet.nn.scaler import Scaler
 from phasenet.ops.bags import Bags
 from phasenet.ops.means import ecf
 from phasenet.ops.tensors import Floats
@@ -63,14 +63,14 @@ def _joint_frequencies(differences: Floats, rng: np.random.Generator) -> Floats:
     return JOINT_SCALES[:, None, None] * draws.numpy() / (np.median(angles[angles > 0]) if angles.any() else 1e15)
 
 
-def _sums(hand: Hand, cells: int, encoder: Encoder, joint: Tensor, block_rows: int) -> tuple[Tensor, Tensor, Tensor]:
+def _sums(hand: Hand, cells: int, scaler: Scaler, joint: Tensor, block_rows: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return each cell's mean of exp(iω·x) for single columns and for all together, and its number of rows."""
-    centre = encoder.centre
+    centre = scaler.centre
     d, device = len(centre), centre.device
     single = COLUMN_FREQUENCIES.to(device)[:, None]
     totals, counts = centre.new_zeros(cells, d * len(single) + len(joint), 2), centre.new_zeros(cells)
     for met, raw in hand.blocks(block_rows):
-        bags, index = encoder(raw), torch.from_numpy(met).to(device)
+        bags, index = scaler(raw), torch.from_numpy(met).to(device)
         # Each column of each cell is a bag of its own, so the cost grows with d and not with its square.
         apart = Bags.from_sizes(bags.points.T.reshape(-1, 1), np.tile(np.diff(bags.host_offsets), d))
         parts = [ecf(apart, single).unflatten(0, (d, -1)).transpose(0, 1).flatten(1, 2)]
@@ -92,8 +92,8 @@ def cell_spectra(samples: Samples, deal: Deal, rng: np.random.Generator) -> Spec
     scale = _column_scales(differences, samples)
     frequencies = _joint_frequencies(differences / scale, rng)
     centre = np.median(np.concatenate(deal.pilot), 0)  # changes no statistic, and keeps float32 accurate
-    encoder = Encoder.of(centre, scale, samples.device)
+    scaler = Scaler.of(centre, scale, samples.device)
     joint = torch.from_numpy(frequencies).flatten(0, 1).to(samples.device, torch.float32)
-    sums = [_sums(hand, deal.count, encoder, joint, samples.block_rows) for hand in deal.hands]
+    sums = [_sums(hand, deal.count, scaler, joint, samples.block_rows) for hand in deal.hands]
     columns, together, counts = (torch.stack(part) for part in zip(*sums, strict=True))
     return Spectra(columns, together, 1 / (1 / counts).sum(0), scale, frequencies)

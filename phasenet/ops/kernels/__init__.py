@@ -16,12 +16,17 @@ __all__ = ["Backend", "select"]
 
 
 class Backend(Protocol):
-    """Tensors are contiguous and on one device; points ``(N, d)`` and frequencies ``(m, d)`` share a dtype."""
+    """Tensors are contiguous and on one device; points ``(N, d)`` and frequencies ``(m, d)`` share a dtype.
 
-    def forward(self, points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+    So do any ``weights``, of shape ``(N,)``, which multiply the points' terms and average 1 in each bag.
+    """
+
+    def forward(
+        self, points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None, tilted: bool
+    ) -> Tensor:
         """Return each bag's mean of cos θ and sin θ, shape ``(B, m, 2)``, where θ is ω·x.
 
-        If ``tilted``, the pairs are instead the peak of θ, and the mean of exp(θ − peak).
+        If ``tilted``, the pairs are instead the peak of θ where there is weight, and the mean of exp(θ − peak).
         """
 
     def backward(
@@ -30,6 +35,7 @@ class Backend(Protocol):
         points: Tensor,
         offsets: Tensor,
         frequencies: Tensor,
+        weights: Tensor | None,
         for_points: bool,
         for_frequencies: bool,
         tilted: bool,
@@ -57,9 +63,9 @@ def select(
             points = torch.zeros(1, num_features, device=device, dtype=dtype)
             offsets = torch.arange(2, device=device)
             if backward:
-                gpu.backward(points.new_zeros(1, 1, 2), points, offsets, points, True, True, tilted)
+                gpu.backward(points.new_zeros(1, 1, 2), points, offsets, points, None, True, True, tilted)
             else:
-                gpu.forward(points, offsets, points, tilted)
+                gpu.forward(points, offsets, points, None, tilted)
         except Exception as error:
             slow = ("ecgf" if tilted else "ecf") + "'s gradient" * backward
             warnings.warn(f"Triton cannot run on {device}, so {slow} uses slower PyTorch code: {error}", stacklevel=2)

@@ -14,6 +14,7 @@ from torch import Tensor
 from phasenet.ops.kernels.chunks import chunk_length
 from phasenet.ops.kernels.jit import Array, kernel
 from phasenet.ops.kernels.simd import WIDTH, add_to, cos_sin, decay, load, load_pairs, maximum, store, zero
+from phasenet.ops.tensors import on_host
 from phasenet.system.threads import run_tasks
 
 __all__ = ["backward", "forward"]
@@ -60,23 +61,34 @@ def _pack(matrix: Array, factor: float, depth: int) -> Array:
 
 
 @njit(forceinline=True)
-def _add_waves(tile: Array, rows: int, at: int, real: Array, imaginary: Array) -> None:
+def _weight(weights: Array | None, row: int) -> np.float32:
+    """Numba compiles the case without weights apart, and there multiplying by this costs nothing."""
+    if weights is None:
+        return np.float32(1)
+    return weights[np.uint64(row)]
+
+
+@njit(forceinline=True)
+def _add_waves(
+    tile: Array, weights: Array | None, first: int, rows: int, at: int, real: Array, imaginary: Array
+) -> None:
     cos_sum = sin_sum = zero()
     for i in range(rows):
-        cos, sin = cos_sin(load(tile, i * WIDTH))
-        cos_sum, sin_sum = cos_sum + cos, sin_sum + sin
+        (cos, sin), weight = cos_sin(load(tile, i * WIDTH)), _weight(weights, first + i)
+        cos_sum, sin_sum = cos_sum + cos * weight, sin_sum + sin * weight
     add_to(real, at, cos_sum)
     add_to(imaginary, at, sin_sum)
 
 
 @njit(forceinline=True)
-def _add_tilted(tile: Array, rows: int, at: int, peaks: Array, sums: Array) -> None:
+def _add_tilted(tile: Array, weights: Array | None, first: int, rows: int, at: int, peaks: Array, sums: Array) -> None:
     before = peak = load(peaks, at)
     for i in range(rows):
-        peak = maximum(peak, load(tile, i * WIDTH))
+        if _weight(weights, first + i) > 0:
+            peak = maximum(peak, load(tile, i * WIDTH))
     total = zero()
     for i in range(rows):
-        total = total + decay(peak - load(tile, i * WIDTH))
+        total = total + decay(peak - load(tile, i * WIDTH)) * _weight(weights, first + i)
     store(sums, at, load(sums, at) * decay(peak - before) + total)
     store(peaks, at, peak)
 
@@ -87,6 +99,7 @@ def _forward(
     d: int,
     offsets: Array,
     turns: Array,
+    weights: Array | None,
     chunk: int,
     low: int,
     high: int,
@@ -105,7 +118,7 @@ def _forward(
         for start in range(begin + -(-max(low - begin, 0) // chunk) * chunk, min(end, high), chunk):
             stop = min(start + chunk, end)
             if tilted:
-                peaks[:], sums[:] = -np.inf, 0
+                peaks[:], sums[:] = -3e38, 0
             else:
                 real[:], imaginary[:] = 0, 0
             for first in range(start, stop, ROWS):
@@ -113,9 +126,9 @@ def _forward(
                 for block in range(blocks):
                     _product(x, first * d, d, 1, rows, d, turns, block * d, tile)
                     if tilted:
-                        _add_tilted(tile, rows, block * WIDTH, peaks, sums)
+                        _add_tilted(tile, weights, first, rows, block * WIDTH, peaks, sums)
                     else:
-                        _add_waves(tile, rows, block * WIDTH, real, imaginary)
+                        _add_waves(tile, weights, first, rows, block * WIDTH, real, imaginary)
             target, share = out[bag] if start == begin else spare[start // chunk], 1 / (end - begin)
             if tilted:
                 for j in range(m):
@@ -155,6 +168,7 @@ def _backward(
     offsets: Array,
     turns: Array,
     w: Array,
+    weights: Array | None,
     low: int,
     high: int,
     dx: Array,
@@ -182,12 +196,13 @@ def _backward(
                 begin, end = max(offsets[bag] - first, 0), min(offsets[bag + 1] - first, rows)
                 if tilted:
                     for i in range(begin, end):
-                        store(tile, i * WIDTH, right * share * decay(left - load(tile, i * WIDTH)))
+                        slope = right * share * decay(left - load(tile, i * WIDTH))
+                        store(tile, i * WIDTH, slope * _weight(weights, first + i))
                 else:
                     real, imaginary = left * share, right * share
                     for i in range(begin, end):
                         cos, sin = cos_sin(load(tile, i * WIDTH))
-                        store(tile, i * WIDTH, imaginary * cos - real * sin)
+                        store(tile, i * WIDTH, (imaginary * cos - real * sin) * _weight(weights, first + i))
                 bag += 1
             if dw.size:
                 _product(x, first * d, 1, d, d, rows, tile, 0, part)
@@ -210,15 +225,17 @@ def _cuts(n: int, m: int, d: int, most: int = 64) -> list[int]:
     return [n * task // tasks for task in range(tasks + 1)]
 
 
-def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None, tilted: bool) -> Tensor:
     """See :class:`phasenet.ops.kernels.Backend`."""
     (n, d), m = points.shape, frequencies.shape[0]
-    x, bounds = points.numpy(force=True).ravel(), offsets.numpy()
+    x, bounds, own = points.numpy(force=True).ravel(), offsets.numpy(), on_host(weights)
     turns = _pack(frequencies.numpy(force=True), 1.0 if tilted else 1 / math.tau, d)
     chunk, cuts = chunk_length(n), _cuts(n, m, d)
     result = points.new_empty(len(bounds) - 1, m, 2)
     out, spare = result.numpy().reshape(-1, 2 * m), np.empty((n // chunk + 1, 2 * m), np.float32)
-    run_tasks(lambda i: _forward(x, d, bounds, turns, chunk, cuts[i], cuts[i + 1], out, spare, tilted), len(cuts) - 1)
+    run_tasks(
+        lambda i: _forward(x, d, bounds, turns, own, chunk, cuts[i], cuts[i + 1], out, spare, tilted), len(cuts) - 1
+    )
     _add_later_chunks(bounds, chunk, out, spare, tilted)
     return result
 
@@ -228,6 +245,7 @@ def backward(
     points: Tensor,
     offsets: Tensor,
     frequencies: Tensor,
+    weights: Tensor | None,
     for_points: bool,
     for_frequencies: bool,
     tilted: bool,
@@ -243,10 +261,10 @@ def backward(
         offsets.numpy(),
         frequencies.numpy(force=True),
     )
-    turns = _pack(omega, 1.0 if tilted else 1 / math.tau, d)
+    turns, own = _pack(omega, 1.0 if tilted else 1 / math.tau, d), on_host(weights)
     w = _pack(np.ascontiguousarray(omega.T), 1.0, blocks * WIDTH) if for_points else turns
     cuts = _cuts(n, m, d, most=min(64, max(8, 2**20 // (m * d))))  # each task has its own copy of dw
     grad_points = points.new_empty(n if for_points else 0, d)
     dx, dw = grad_points.numpy(), np.zeros((len(cuts) - 1, blocks if for_frequencies else 0, d, WIDTH))
-    run_tasks(lambda i: _backward(g, x, d, bounds, turns, w, cuts[i], cuts[i + 1], dx, dw[i], tilted), len(dw))
+    run_tasks(lambda i: _backward(g, x, d, bounds, turns, w, own, cuts[i], cuts[i + 1], dx, dw[i], tilted), len(dw))
     return grad_points, torch.from_numpy(dw.sum(0).transpose(0, 2, 1).reshape(-1, d)[:m].astype(np.float32, order="C"))

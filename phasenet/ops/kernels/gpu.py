@@ -46,6 +46,15 @@ def _slope(shifted: tl.tensor, TILTED: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def _weights(weights: tl.tensor, rows: tl.tensor, present: tl.tensor) -> tl.tensor:
+    """Return a row of the points' weights, with zeros beyond the end. Without any, the kernel is built apart."""
+    if weights is None:
+        return present.to(tl.float32)[None, :]
+    else:
+        return tl.load(weights + rows, present, 0.0)[None, :]
+
+
+@triton.jit
 def _bag_of(offsets: tl.tensor, bags: tl.tensor, row: tl.tensor) -> tl.tensor:
     """Return the bag that holds a row, by bisection."""
     low = row * 0
@@ -104,9 +113,9 @@ def _later_chunk(offsets: tl.tensor, bags: tl.tensor, slot: tl.tensor, chunk: tl
 
 @triton.jit(do_not_specialize=["bags", "chunk", "slots"])
 def _forward(
-    x: tl.tensor, offsets: tl.tensor, w: tl.tensor, out: tl.tensor, spare: tl.tensor, bags: tl.int64, m: tl.int32,
-    chunk: tl.int64, slots: tl.int64, D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    TILTED: tl.constexpr,
+    x: tl.tensor, offsets: tl.tensor, w: tl.tensor, weights: tl.tensor, out: tl.tensor, spare: tl.tensor,
+    bags: tl.int64, m: tl.int32, chunk: tl.int64, slots: tl.int64,
+    D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, TILTED: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BM frequencies and one chunk: a spare slot's or, after those, a bag's first."""
     blocks = tl.cdiv(m, BM)
@@ -129,14 +138,15 @@ def _forward(
         for first in range(0, rows, BN):
             i = first + tl.arange(0, BN)
             angles = _angles(ws, _columns(x, i, rows, D, BD), w, j, m, x, i, rows, D, BD)
+            own = _weights(weights, start + i, i < rows)
             if TILTED:  # each lane has its own peak, and one exponential serves whichever side is the lower
-                angles = tl.where((i < rows)[None, :], angles, -float("inf"))
+                angles = tl.where(own > 0, angles, -float("inf"))
                 lower = tl.exp(-tl.abs(angles - left))
-                right = tl.where(angles > left, right * lower + 1, right + lower)
+                right = tl.where(angles > left, right * lower + own, right + lower * own)
                 left = tl.maximum(left, angles)
             else:
-                left += _cos(angles) * (i < rows).to(tl.float32)[None, :]
-                right += _sin(angles)  # points beyond the end are zero, and so is their sine
+                left += _cos(angles) * own
+                right += _sin(angles) * own
         size = (end - begin).to(tl.float32)
         if TILTED:
             peak = tl.max(left, 1)
@@ -192,8 +202,8 @@ def _add_later_chunks(
 
 @triton.jit(do_not_specialize=["bags", "n", "share"])
 def _frequency_gradient(
-    x: tl.tensor, offsets: tl.tensor, w: tl.tensor, amplitude: tl.tensor, phase: tl.tensor, out: tl.tensor,
-    bags: tl.int64, m: tl.int32, n: tl.int64, share: tl.int64,
+    x: tl.tensor, offsets: tl.tensor, w: tl.tensor, amplitude: tl.tensor, phase: tl.tensor, weights: tl.tensor,
+    out: tl.tensor, bags: tl.int64, m: tl.int32, n: tl.int64, share: tl.int64,
     D: tl.constexpr, BD: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, TILTED: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program takes BM frequencies, ``share`` rows whatever their bags, and BD columns (all of them for BD = 1)."""
@@ -221,6 +231,8 @@ def _frequency_gradient(
             i = first + tl.arange(0, BN)
             xs = _columns(here, i, rows, D, BD)
             slopes = weight[:, None] * _slope(_angles(ws, xs, w, j, m, here, i, rows, D, BD) - shift[:, None], TILTED)
+            if weights is not None:
+                slopes *= _weights(weights, start + i, i < rows)
             if BD == 1:
                 updated = ()
                 for column in tl.static_range(D):
@@ -286,7 +298,7 @@ def tiles(kernel: str, d: int) -> dict[str, Any]:
     return tile | {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
-def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None, tilted: bool) -> Tensor:
     """See :class:`phasenet.ops.kernels.Backend`."""
     (n, d), m, bags = points.shape, frequencies.shape[0], offsets.shape[0] - 1
     chunk, tile = chunk_length(n), tiles("forward", d)
@@ -294,7 +306,7 @@ def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) 
     out, spare = points.new_empty(bags, m, 2), points.new_empty(slots, m, 2)
     with torch.cuda.device(points.get_device()):
         grid = ((slots + bags) * -(-m // tile["BM"]),)
-        _forward[grid](points, offsets, frequencies, out, spare, bags, m, chunk, slots, TILTED=tilted, **tile)
+        _forward[grid](points, offsets, frequencies, weights, out, spare, bags, m, chunk, slots, TILTED=tilted, **tile)
         if slots:
             _add_later_chunks[(slots * -(-m // 32),)](offsets, out, spare, bags, 2 * m, chunk, BLOCK=64, TILTED=tilted)
     return out
@@ -305,6 +317,7 @@ def backward(
     points: Tensor,
     offsets: Tensor,
     frequencies: Tensor,
+    weights: Tensor | None,
     for_points: bool,
     for_frequencies: bool,
     tilted: bool,
@@ -322,11 +335,15 @@ def backward(
             _point_gradient[-(-n // tile["BN"]), -(-d // tile["BD"])](
                 *inputs, grad_points, bags, m, n, TILTED=tilted, **tile
             )
+            if weights is not None:
+                grad_points *= weights[:, None]
         if for_frequencies:
             tile = tiles("frequencies", d)
             blocks, spans = -(-m // tile["BM"]), 1 if tile["BD"] == 1 else -(-d // tile["BD"])
             share = -(-n * blocks * spans // (PROGRAMS * 128)) * 128
             parts = points.new_empty(-(-n // share), m, d)
-            _frequency_gradient[len(parts) * blocks, spans](*inputs, parts, bags, m, n, share, TILTED=tilted, **tile)
+            _frequency_gradient[len(parts) * blocks, spans](
+                *inputs, weights, parts, bags, m, n, share, TILTED=tilted, **tile
+            )
             grad_frequencies = parts.sum(0)
     return grad_points, grad_frequencies

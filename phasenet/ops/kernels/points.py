@@ -28,7 +28,7 @@ def _standardise(x: Array, centre: Array, gain: Array, absolute: Array, limit: f
 
 
 def standardise(points: Tensor, centre: Tensor, gain: Tensor, absolute: Tensor, limit: float) -> Tensor:
-    """See :meth:`phasenet.nn.encoder.Encoder.standardise`."""
+    """See :meth:`phasenet.nn.scaler.Scaler.standardise`."""
     result = torch.empty(points.shape, dtype=torch.float32)
     x, out, constants = points.contiguous().numpy(), result.numpy(), [own.numpy() for own in (centre, gain, absolute)]
     run_ranges(lambda i, j: _standardise(x[i:j].ravel(), *constants, limit, out[i:j].ravel()), len(x), x.size)

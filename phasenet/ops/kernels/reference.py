@@ -37,24 +37,27 @@ def _bag_sums(values: Tensor, lengths: Tensor) -> Tensor:
     return values.new_zeros(len(lengths), values.shape[1]).index_add_(0, torch.repeat_interleave(lengths), values)
 
 
-def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+def forward(points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None, tilted: bool) -> Tensor:
     """See :class:`phasenet.ops.kernels.Backend`."""
     sums = points.new_zeros(len(offsets) - 1, len(frequencies), 2, dtype=_wide(points))
     first, second = sums.unbind(-1)
     with torch.autocast(points.device.type, enabled=False):
         if tilted:
             first.fill_(-torch.inf)
-        for _, bags, lengths, angles in _blocks(points, offsets, frequencies):
+        for rows, bags, lengths, angles in _blocks(points, offsets, frequencies):
+            own = 1 if weights is None else weights[rows, None]
             if tilted:
+                angles = (
+                    angles if weights is None else angles.where(weights[rows, None] > 0, torch.finfo(angles.dtype).min)
+                )
                 owners = torch.repeat_interleave(lengths, output_size=len(angles))
                 peaks = first[bags].scatter_reduce(0, owners[:, None].expand_as(angles), angles.to(sums), "amax")
-                second[bags] = second[bags] * (first[bags] - peaks).exp() + _bag_sums(
-                    (angles - peaks[owners]).exp(), lengths
-                )
+                second[bags] *= (first[bags] - peaks).exp()
+                second[bags] += _bag_sums(own * (angles - peaks[owners]).exp(), lengths)
                 first[bags] = peaks
             else:
-                first[bags] += _bag_sums(angles.cos(), lengths)
-                second[bags] += _bag_sums(angles.sin(), lengths)
+                first[bags] += _bag_sums(own * angles.cos(), lengths)
+                second[bags] += _bag_sums(own * angles.sin(), lengths)
     (sums[..., 1:] if tilted else sums).div_(offsets.diff()[:, None, None])
     return sums.to(points.dtype)
 
@@ -64,6 +67,7 @@ def backward(
     points: Tensor,
     offsets: Tensor,
     frequencies: Tensor,
+    weights: Tensor | None,
     for_points: bool,
     for_frequencies: bool,
     tilted: bool,
@@ -80,6 +84,7 @@ def backward(
             slopes = (
                 second * (angles - first).clamp(max=1).exp() if tilted else second * angles.cos() - first * angles.sin()
             )
+            slopes = slopes if weights is None else slopes * weights[rows, None]
             if for_points:
                 grad_points[rows] = slopes @ frequencies
             if for_frequencies:
