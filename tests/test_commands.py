@@ -201,7 +201,7 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
     )
     page = Path("run/report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 5
-    assert "no better than chance" in page and "did not beat the mean" in printed
+    assert "no better than chance" in page and "no better than chance" in printed
 
 
 @pytest.mark.parametrize(
@@ -260,11 +260,11 @@ def test_names_need_no_second_quotes_and_advice_can_be_followed(command, catalog
     columns["v"][5] = np.nan
     write_table("données 1.csv", [*((names[key], cells) for key, cells in columns.items()), ("twin", columns["mass"])])
     arguments = ["dataset.path=données 1.csv", "dataset.bag=group", "dataset.target=mass (kg)", "model=lgrr", *QUICK]
-    with pytest.raises(SystemExit, match=r"dataset\.drop_missing=true"):
+    with pytest.raises(SystemExit, match=r"'vitesse \(µm\)' is empty .*dataset\.drop_missing=true"):
         command("train", *arguments)
     arguments += ["dataset.drop_missing=true", "hydra.run.dir=run"]
     printed = command("train", *arguments)
-    assert "Features: vitesse (µm), r=1, twin (constant in each bag)." in printed and "AUC" in printed
+    assert "Features: vitesse (µm), r=1." in printed and "every bag: twin" in printed and "AUC" in printed
     command("train", *arguments, "dataset.features=[r=1, vitesse (µm)]")
     assert load("run").schema.features == ["r=1", "vitesse (µm)"]
 

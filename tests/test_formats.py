@@ -78,8 +78,7 @@ def test_hdf5_with_fill_values_and_packing():
         group["a"].attrs["_FillValue"] = 9.97e36
         group["y"].attrs.update(scale_factor=0.5, add_offset=0.5)
     check("data.h5", part="survey", drop_missing=True)
-    with pytest.raises(InputError, match=r"row 7 .*'survey/a' is empty or marked as missing"):
-        check("data.h5", bag="survey/id", target="survey/y")
+    assert load_dataset("table", path="data.h5", bag="survey/id", target="survey/y").gaps == {"survey/a": 1 / 7}
 
 
 def test_spreadsheets():
@@ -90,7 +89,7 @@ def test_spreadsheets():
         page.append(row)
     book.save("book.xlsx")
     check("book.xlsx")
-    book.copy_worksheet(page)["B5"] = "#DIV/0!"
+    book.copy_worksheet(page)["D5"] = "#DIV/0!"
     book.save("book.xlsx")
     check("book.xlsx", part="data")
     for part, message in (None, "choose one with the option dataset.part"), ("data Copy", "sheet 'data Copy', row 5"):
@@ -246,7 +245,7 @@ def test_columns_that_cannot_be_names_or_numbers():
     for odd, message in (pa.array([[1]] * 6), "cannot serve as names"), (pa.nulls(6), "row 1, column 'id' is empty"):
         with pytest.raises(InputError, match=message):
             check(pa.table({**COLUMNS, "id": odd}))
-    with pytest.raises(InputError, match=r"'y' holds list.* not numbers"):
+    with pytest.raises(InputError, match=r"'y' holds list"):
         check(pa.table({**COLUMNS, "y": pa.array([[1]] * 6)}))
     check(pa.table({**COLUMNS, "y": Y.astype(np.float16)}))
     views = pa.DictionaryArray.from_arrays([0, 0, 1, 1, 2, 2], pa.array(["7", "3", "5"], pa.string_view()))

@@ -86,7 +86,7 @@ def test_weighted_bags_reach_the_estimators():
 def test_deconvolution_restores_the_moments_and_leaves_exact_values_alone():
     errors = torch.rand(2, 20_000, 1).double() * torch.tensor([0, 6]).view(2, 1, 1)
     bags = Bags.from_dense(5 + 2 * torch.randn(2, 20_000, 1) + errors * torch.randn(2, 20_000, 1))
-    values, weights = deconvolved(bags, errors.view(-1, 1), bags.points.isnan(), torch.ones(40_000), 1)
+    values, weights = deconvolved(bags, errors.view(-1, 1), bags.points.isnan(), 1)
     torch.testing.assert_close(values[:20_000], bags[0])
     assert (weights[:20_000] == 1).all() and weights[20_000:].mean() < 0.4
     assert [values[20_000:].mean(), values[20_000:].std()] == pytest.approx([5, 2], rel=0.03)
@@ -111,10 +111,10 @@ def test_a_gap_is_filled_from_its_point_and_its_bag():
     missing = torch.rand(whole.shape) < 0.05
     bags, filler = Bags.from_dense(whole.masked_fill(missing, torch.nan), gaps=True), Filler(4)
     filler.fit(bags)
-    (filled, weights), missing = filler(bags), missing.flatten(0, 1)
+    filled, missing = filler(bags), missing.flatten(0, 1)
     alone = missing & (missing.sum(1, keepdim=True) == 1)
     assert ((filled.points - whole.flatten(0, 1)).abs() * alone)[:, :3].sum(0).div(alone.sum(0)[:3]).max() < 0.2
-    assert weights[alone[:, 3]].max() < 0.5 < weights[alone[:, 0]].min() and (weights[~missing.any(1)] == 1).all()
+    assert torch.equal(filled.points[~missing], bags.points[~missing])
 
 
 def test_every_way_to_mark_a_gap_gives_one_model():

@@ -16,7 +16,7 @@ from phasenet.models import MODELS
 from phasenet.models.migrations import FORMAT_VERSION, MIGRATIONS
 
 FOLDER = Path(__file__).parent / "saved_models"
-KINDS = [*MODELS, "auto_classifier", "robust_classifier"]
+KINDS = [*MODELS, "auto_classifier", "auto_roles", "robust_classifier"]
 
 
 def answers(model, bags):
@@ -70,7 +70,10 @@ if __name__ == "__main__":
     y = rng.uniform(1, 3, 120)
     X = [rng.normal([scale, 0], scale, (rng.integers(8, 30), 2)).round(2) for scale in y]
     for kind in KINDS:
-        name, path = kind.removesuffix("_classifier"), FOLDER / f"format{FORMAT_VERSION}" / f"{kind}.pt"
+        name, path = (
+            kind.removesuffix("_classifier").removesuffix("_roles"),
+            FOLDER / f"format{FORMAT_VERSION}" / f"{kind}.pt",
+        )
         small = {
             "auto": {"width": 4, "ridge_frequencies": 2},
             "robust": {"width": 4, "ridge_frequencies": 4},
@@ -78,9 +81,20 @@ if __name__ == "__main__":
             "ggrr": {"outer_frequencies": 4},
         }
         options = {"num_frequencies": 4, "settings": small.get(name), "absolute": [1], "random_state": 0}
+        own = X
+        if kind.endswith("_roles"):
+            options |= {"weight": 2, "errors": {0: 3}, "categorical": [4], "covariates": [5], "missing": [-9]}
+            more = (
+                np.c_[rng.random((len(bag), 2)), rng.integers(3, size=len(bag)), [rng.random()] * len(bag)] for bag in X
+            )
+            own = [
+                np.c_[np.where(rng.random(bag.shape) < 0.1, -9, bag), rest.round(2)]
+                for bag, rest in zip(X, more, strict=True)
+            ]
         if not path.exists():
-            estimator, labels = (BagRegressor, y) if kind == name else (BagClassifier, np.where(y > 2, "high", "low"))
+            classes = kind.endswith("_classifier")
+            estimator, labels = (BagClassifier, np.where(y > 2, "high", "low")) if classes else (BagRegressor, y)
             path.parent.mkdir(exist_ok=True)
-            estimator(name, **options).fit(X, labels).save(path)
-            bags = [bag.tolist() for bag in X[:3]]
+            estimator(name, **options).fit(own, labels).save(path)
+            bags = [bag.tolist() for bag in own[:3]]
             path.with_suffix(".json").write_text(json.dumps({"bags": bags, **answers(load(path), bags)}) + "\n")

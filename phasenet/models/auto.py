@@ -58,7 +58,8 @@ class AutoModel(NoiseTrained):
         found, (given, gaps) = self.views.features(summary), summary.covariates.tensor_split([self.given], 1)
         if "columns" in found and gaps.shape[1]:
             found["columns"] = torch.cat([found["columns"], gaps], 1)
-        evidence = torch.stack([summary.sizes.float(), summary.covariates[:, self.qualities].sum(1)], 1)
+        quality = summary.covariates[:, self.qualities].sum(1) - gaps.sum(1) / max(1, gaps.shape[1]) ** 0.5
+        evidence = torch.stack([summary.sizes.float(), quality], 1)
         return found | {"covariates": given, "size": self.size_feature(summary.sizes), "evidence": evidence}
 
     def learned(self, summary: Summary) -> Tensor:

@@ -71,7 +71,7 @@ class Encoder(Scaler):
         if self.uncertain:
             spelled = self._spelled(sample)
             self.spreads = typical_spreads(spelled.with_points(spelled.points[:, self.uncertain]))
-            errors = (self.filler(spelled)[0] if self.filler else spelled).points[:, -len(self.uncertain) :]
+            errors = (self.filler(spelled) if self.filler else spelled).points[:, -len(self.uncertain) :]
             self.best = qualities(spelled.with_points(errors), self.spreads).amax(0)
         sample = self._repaired(sample)
         self.fit(sample.drawn_points()[:, : self.schema.width])
@@ -119,17 +119,17 @@ class Encoder(Scaler):
     def _repaired(self, raw: Bags) -> Bags:
         schema, bags, facts = self.schema, self._spelled(raw), []
         missing, stop = bags.points.isnan(), len(self.codes) - len(schema.errors)
-        factors = torch.ones_like(bags.points[:, 0])
         if self.filler:
             gappy = [self.sources.tolist().index(schema.names.index(name)) for name in schema.gaps or {}]
             facts.append(bags.with_points(missing[:, gappy].double()).means())
-            bags, factors = self.filler(bags)
+            bags = self.filler(bags)
         if schema.errors:
             own, errors = bags.with_points(bags.points[:, self.uncertain]), bags.points[:, stop:]
-            values, factors = deconvolved(own, errors, missing[:, self.uncertain], factors, schema.width)
+            values, factors = deconvolved(own, errors, missing[:, self.uncertain], schema.width)
             bags.points[:, self.uncertain] = values
             facts.insert(0, qualities(bags.with_points(errors), self.spreads).minimum(self.best))
+            bags = bags.reweighted(factors)
         if schema.covariates:
             facts.insert(0, bags.with_points(bags.points[:, schema.width : stop]).means())
         bags.covariates = torch.cat(facts, 1) if facts else None
-        return bags.reweighted(factors) if self.filler or schema.errors else bags
+        return bags

@@ -27,8 +27,8 @@ def qualities(errors: Bags, spreads: Tensor) -> Tensor:
     return (errors.with_points(r.square()).means() + 1e-6).log()
 
 
-def deconvolved(bags: Bags, errors: Tensor, missing: Tensor, factors: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """Return the values as they might be without their errors, and the points' new factors.
+def deconvolved(bags: Bags, errors: Tensor, missing: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """Return the values as they might be without their errors, and a factor for each point's weight.
 
     Each column of a bag gets the mean μ and variance σ² that are likeliest if a value is normal with variance σ² + e².
     With r = σ² / (σ² + e²), the value μ + √r (x − μ) then has variance σ², and r² is the share of its information on σ²
@@ -38,7 +38,6 @@ def deconvolved(bags: Bags, errors: Tensor, missing: Tensor, factors: Tensor, wi
         bags: The columns that have errors, in float64.
         errors: e, like the points.
         missing: Flags the values that were filled in, which count for nothing here.
-        factors: What the points' weights are already to be multiplied by.
         width: The number of a point's columns, with those that are exact.
     """
 
@@ -57,7 +56,7 @@ def deconvolved(bags: Bags, errors: Tensor, missing: Tensor, factors: Tensor, wi
         doubt = noise * (2 * mean(weights, weights) / (bags.sums(weights) + TINY)).sqrt()
         variance = bags.per_point(spread := (excess + torch.hypot(excess, doubt)) / 2)
         r = ((variance + TINY) / (variance + squares + TINY)).clamp(min=1e-6)
-    factors = factors * (1 - (1 - r.square()).sum(1) / width)
+    factors = 1 - (1 - r.square()).sum(1) / width
     weights, shrunk = shares * factors[:, None], deviations * r.sqrt()
     shrunk = shrunk - bags.per_point(mean(shrunk, weights))
     stretch = ((spread + TINY) / (mean(shrunk.square(), weights) + TINY)).sqrt().clamp(max=10)

@@ -10,7 +10,6 @@ __all__ = ["Filler"]
 
 ROUNDS, STEPS = 4, 6  # of the fit, and of each solution
 SHRINKAGE = 0.01
-WARINESS = 4  # a point's weight is the share of it that is known, to this power
 REACH = 8.0  # standard deviations, within which a value counts towards another's
 
 
@@ -30,21 +29,19 @@ def _likeliest(values: Tensor, missing: Tensor, precision: Tensor) -> Tensor:
 
 
 class Filler(nn.Module):
-    """Gives a gap its bag's mean, corrected by the point's other values, and lowers the point's weight by the doubt.
+    """Gives a gap its bag's mean, corrected by the point's other values.
 
     Attributes:
         precisions: The inverse covariances of the bags' means, and of the points about those.
-        doubts: The share of a point's variance in its bag that is unknown if just that column is missing.
     """
 
     centre: Tensor
     scale: Tensor
     precisions: Tensor
-    doubts: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        for name in ("centre", "scale", "doubts"):
+        for name in ("centre", "scale"):
             self.register_buffer(name, torch.ones(width, dtype=torch.float64))
         self.register_buffer("precisions", torch.eye(width, dtype=torch.float64).repeat(2, 1, 1))
 
@@ -61,14 +58,12 @@ class Filler(nn.Module):
             ):
                 covariance = rows.T @ rows / len(rows)
                 precision.copy_((covariance + (SHRINKAGE * covariance.diagonal() + 1e-9).diag()).inverse())
-        self.doubts = 1 / precision.diagonal() / (covariance.trace() + 1e-6)
 
-    def forward(self, bags: Bags) -> tuple[Bags, Tensor]:
-        """Return float64 bags without their gaps, and a factor for each point's weight."""
-        (means, deviations), missing = self._parts(bags), bags.points.isnan()
+    def forward(self, bags: Bags) -> Bags:
+        """Return float64 bags without their gaps."""
+        means, deviations = self._parts(bags)
         filled = self.centre + self.scale * (bags.per_point(means) + deviations)
-        known = (1 - missing.double() @ self.doubts).clamp(min=0.1)
-        return bags.with_points(filled.where(missing, bags.points)), known**WARINESS
+        return bags.with_points(filled.where(bags.points.isnan(), bags.points))
 
     def _parts(self, bags: Bags) -> tuple[Tensor, Tensor]:
         bags = bags.with_points(((bags.points - self.centre) / self.scale).clamp(-REACH, REACH))

@@ -15,7 +15,7 @@ from phasenet.models.auto import AutoModel
 __all__ = ["Opinions", "fit_intervals", "fit_mix"]
 
 CLEAN_ODDS = 1.5  # that a new bag is clean, before it is seen
-CLEAN_COST = 1.05  # the most that doubt about noise may multiply the squared error of clean bags by
+CLEAN_COST = 1.02  # the most that doubt about noise may multiply the squared error of clean bags by
 PRIOR_GROUPS = 30  # the weight, in groups of validation bags, of a prior belief that the network adds nothing
 ENOUGH_BAGS = 300  # for validation, to set the intervals by them alone
 OPTIMISM = 8  # left-out errors of n bags are about this many n-ths too small, since they chose the model

@@ -120,6 +120,17 @@ def measure(
     return times
 
 
+def weights_cost(operation: Callable, count: int, n: int, d: int, m: int, device: str) -> str:
+    """Return the time with weights over that without, forward and with the backward pass."""
+    bags, w = Bags.from_dense(torch.randn(count, n, d, device=device)), torch.randn(m, d, device=device) / d**0.5
+    both, ratios = [bags, bags.with_weights(torch.rand(count * n))], []
+    for grad in (None, torch.randn_like(operation(bags, w.requires_grad_()))):
+        runners = {str(i): partial(run, [partial(operation, own)], w, grad) for i, own in enumerate(both)}
+        plain, weighted = race(runners, 0.6, 6).values()
+        ratios.append(f"{weighted / plain:.2f}")
+    return ", ".join(ratios)
+
+
 def main(arguments: argparse.Namespace) -> None:
     device, extra = arguments.device, []
     if device == "cuda":
@@ -142,8 +153,10 @@ def main(arguments: argparse.Namespace) -> None:
             if device == "cuda":
                 row += [f"{count * n * m / own[0] / ceiling:.0%}", other / own[1] if other else ""]
             print_row(row)
-    print_header("`ecgf`, dense", "with backward: ms", "best PyTorch", "ratio")
+    weighted = [f"weighted `{name}`, over unweighted" for name in ("ecf", "ecgf")]
+    print_header("bags × points, d, m", "`ecgf` with backward: ms", "best PyTorch", "ratio", *weighted)
     for count, n, d, m in SHAPES[device]:
         times = measure((count, n, d, m), False, device, ours=ecgf)[1]
         seconds, best = times.pop("ecf"), min(times, key=times.__getitem__)
-        print_row([f"{count} × {n}, {d}, {m}", seconds * 1e3, best.split()[0], times[best] / seconds])
+        costs = (weights_cost(operation, count, n, d, m, device) for operation in (ecf, ecgf))
+        print_row([f"{count} × {n}, {d}, {m}", seconds * 1e3, best.split()[0], times[best] / seconds, *costs])
