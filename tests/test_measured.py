@@ -58,6 +58,8 @@ def test_tables_frames_and_arrays_agree():
     y, expected = table.y[::30], BagRegressor(target="y", **ROLES, **QUICK).fit(table).predict(table)
     nullable, arrays = frames(table.convert_dtypes()), [frame.to_numpy() for frame in frames(table)]
     assert np.allclose(BagRegressor(**ROLES, **QUICK).fit(nullable, y).predict(nullable), expected)
+    chosen = BagRegressor("lgrr", feature_names=["v"], weight="p").fit(frames(catalogue(60)), y)
+    assert chosen.feature_names_in_.tolist() == ["v", "p"]
     by_position = BagRegressor(weight=2, errors={0: 1}, covariates=[4, 5], categorical=[3, 5], absolute=[0], **QUICK)
     assert np.allclose(by_position.fit(arrays, y).predict(arrays), expected)
     data = load_dataset("table", path=table, bag="bag", target="y", **ROLES)
@@ -72,6 +74,15 @@ def test_a_model_takes_a_weight_for_repeats_and_ignores_other_bags(model):
     weighted = new.assign(p=counts, v=new.v.where(counts > 0, 1e20))
     np.testing.assert_allclose(model.predict_interval(weighted), expected, atol=1e-3)
     np.testing.assert_allclose(model.predict_interval(weighted[:30][::-1]), np.array(expected)[:, :1], atol=1e-3)
+
+
+def test_a_covariate_need_not_be_repeated(model):
+    new = catalogue(5)
+    once = new.assign(**{name: new[name].where(new.index % 30 == 7) for name in ("z", "survey")})
+    assert np.array_equal(model.predict(once), model.predict(new))
+    assert not load_dataset("table", path=once, bag="bag", target="y", **ROLES).gaps
+    with pytest.raises(InputError, match=r"'z' is empty .* of bag '2'"):
+        model.predict(once.assign(z=once.z.where(once.bag != 2)))
 
 
 def test_weighted_bags_reach_the_estimators():

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
 from phasenet.errors import InputError
 from phasenet.estimators.base import frame_names
@@ -59,10 +58,15 @@ def read_for_fit(X: Any, roles: Schema, given: dict[str, Any], labelled: bool) -
         schema = _declared(dataset.schema, {"absolute": given["absolute"]}, dataset.schema.names)
         return replace(dataset, schema=schema.settled(schema.names))
     X = X if hasattr(X, "__len__") else list(X)
-    shape = np.shape(on_host(X[0] if isinstance(X, Bags | Tensor) else next(iter(X), None)))
+    first = X[0] if isinstance(X, Bags) else next(iter(X), None)
+    shape = first.shape if hasattr(first, "shape") else np.asarray(first, object).shape  # type: ignore[union-attr]
     count = shape[1] if len(shape) == 2 else as_bags(X).num_features
     names = roles.features or frame_names(X) or default_names(count)
-    if len(set(names)) != len(names) or (len(names) != count and not frame_names(X)):
+    if columns := frame_names(X):
+        names = names + [
+            name for name in _declared(roles, given, names).with_roles if name in set(columns) - set(names)
+        ]
+    if len(set(names)) != len(names) or (len(names) != count and not columns):
         raise InputError(f"feature_names must be {count} different names, but got {names}")
     dataset = read(X, _declared(roles, given, names).settled(names))
     schema = replace(dataset.schema, targets=roles.targets)

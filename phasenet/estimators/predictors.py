@@ -149,7 +149,7 @@ class _BagEstimator(OnBags):
         )
         given = {role: getattr(self, role) for role in ("absolute", "weight", "errors", "covariates", "categorical")}
         dataset = read_for_fit(X, roles, given, labelled=y is None)
-        self._note_names(dataset.schema.names if isinstance(X, Dataset) or is_table(X) else frame_names(X))
+        self._note_names(dataset.schema.names if isinstance(X, Dataset) or is_table(X) or frame_names(X) else None)
         return dataset, labels_of(dataset) if y is None else y
 
     def _fit(self, dataset: Dataset, y: Any, labels: Floats, classes: list[str], groups: ArrayLike | None) -> Self:

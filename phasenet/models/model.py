@@ -102,7 +102,7 @@ class BagModel(nn.Module):
     @torch.no_grad()
     def out_of_range(self, source: Any) -> NDArray[np.bool_]:
         """Flag, with shape ``(B, d)``, the features in which a bag is far from every training bag."""
-        blocks = read(source, self.schema.inputs).bags.blocks()
+        blocks = read(source, self.schema.inputs).bags.blocks(width=self.schema.width)
         return torch.cat([self.ranges(self.encoder.unscaled(block)) for block in blocks]).numpy(force=True)
 
     def forward(self, bags: Bags) -> Tensor:
@@ -120,7 +120,8 @@ class BagModel(nn.Module):
 
     def outputs(self, bags: Bags | Subset) -> Tensor:
         """Return the core's outputs for raw bags."""
-        return self.run(map(self.encoder, bags.blocks()))
+        blocks = bags.blocks(width=self.schema.width) if isinstance(bags, Bags) else bags.blocks()
+        return self.run(map(self.encoder, blocks))
 
     @torch.no_grad()
     def run(self, encoded: Iterable[Bags]) -> Tensor:
@@ -150,7 +151,12 @@ class BagModel(nn.Module):
     def _watched(self, source: Any) -> Bags:
         """Read the bags, and warn of a change of unit, which a few of them are enough to show."""
         bags = read(source, self.schema.inputs).bags
-        shares = self.ranges(self.encoder.unscaled(next(bags.blocks(WATCHED_BAGS)))).float().mean(0).tolist()
+        shares = (
+            self.ranges(self.encoder.unscaled(next(bags.blocks(WATCHED_BAGS, self.schema.width))))
+            .float()
+            .mean(0)
+            .tolist()
+        )
         if far := [name for name, share in zip(self.schema.names, shares, strict=True) if share > 0.5]:
             message = f"the bags are far outside the training range in {', '.join(far)}: check the units"
             warnings.warn(message, OutOfRangeWarning, stacklevel=3)

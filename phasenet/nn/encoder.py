@@ -55,6 +55,7 @@ class Encoder(Scaler):
         self.register_buffer("seen", torch.ones(len(columns), dtype=torch.bool), persistent=bool(schema.categories))
         for name in ("spreads", "best"):
             self.register_buffer(name, torch.zeros(len(schema.errors), dtype=torch.float64), bool(schema.errors))
+        self.of_bags = schema.mask(schema.covariates, "covariates")
         self.uncertain = [schema.measured.index(name) for name in schema.errors]
         self.filler = Filler(len(columns)) if schema.gaps else None
         self.covariates = Scaler([False] * schema.num_covariates) if schema.num_covariates else None
@@ -111,6 +112,7 @@ class Encoder(Scaler):
 
     def _spelled(self, bags: Bags) -> Bags:
         bags = bags.to(self.centre.device, torch.float64)
+        bags = bags.filled(self.of_bags) if self.schema.covariates else bags
         values, weight = bags.points[:, self.sources], self.schema.weight
         if self.schema.categories:
             values = values.where((self.codes < 0) | values.isnan(), values == self.codes)

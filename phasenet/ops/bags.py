@@ -294,12 +294,21 @@ class Bags:
 
     def unsteady(self) -> Tensor:
         """Flag, with shape ``(N, d)``, values that are below another in their bag. A constant feature has none."""
-        highest = torch.segment_reduce(self.points.nan_to_num(-torch.inf), "max", offsets=self.offsets, unsafe=True)
-        return self.points < self.per_point(highest)
+        return self.points < self._highest()
 
-    def blocks(self, max_bags: int = BLOCK_BAGS) -> Iterator[Bags]:
-        """Yield the bags in order and a few at a time, so that working memory is bounded."""
-        return (self[part] for part in runs(np.diff(self.host_offsets), max_bags, BLOCK_VALUES // self.num_features))
+    def filled(self, columns: list[bool]) -> Bags:
+        """Return the bags with the gaps in some constant features filled from the bag's other rows."""
+        fill = self.points.isnan() & self.points.new_tensor(columns).bool()
+        return self.with_points(self._highest().nan_to_num(neginf=torch.nan).where(fill, self.points))
+
+    def blocks(self, max_bags: int = BLOCK_BAGS, width: int = 0) -> Iterator[Bags]:
+        """Yield the bags in order, and so few at a time that memory is bounded if points grow to ``width`` columns."""
+        most = BLOCK_VALUES // max(self.num_features, width)
+        return (self[part] for part in runs(np.diff(self.host_offsets), max_bags, most))
+
+    def _highest(self) -> Tensor:
+        values = self.points.nan_to_num(-torch.inf)
+        return self.per_point(torch.segment_reduce(values, "max", offsets=self.offsets, unsafe=True))
 
     def _part(self, rows: slice | Tensor, bags: Any, offsets: Tensor, host_offsets: Integers) -> Bags:
         def take(values: Tensor) -> Tensor:

@@ -147,6 +147,11 @@ class Subset:
         return self.dataset.bags.host_offsets[self.index + 1] - self.dataset.bags.host_offsets[self.index]
 
     @property
+    def width(self) -> int:
+        """The most columns that a point has, raw or encoded."""
+        return max(self.dataset.bags.num_features, self.dataset.schema.width)
+
+    @property
     def groups(self) -> NDArray[Any]:
         """Each bag's group. Without any, each bag is its own."""
         return self.index if self.dataset.groups is None else self.dataset.groups[self.index]
@@ -161,7 +166,7 @@ class Subset:
 
     def blocks(self) -> Iterator[Bags]:
         """Copy the selected bags a few at a time."""
-        parts = runs(self.sizes, BLOCK_BAGS, BLOCK_VALUES // self.dataset.bags.num_features)
+        parts = runs(self.sizes, BLOCK_BAGS, BLOCK_VALUES // self.width)
         return (self[part].gather() for part in parts)
 
     def sample_bags(self, count: int = 1024) -> Bags:

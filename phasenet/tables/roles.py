@@ -53,6 +53,8 @@ def _survey(dataset: Dataset, bags: Bags, done: int, why: str) -> Tensor:
         refuse(bags.unsteady(), schema.covariates, "a covariate has one value in a bag: mend it, or make it a feature")
     if all_finite(points):
         return torch.zeros(bags.num_features, dtype=torch.int64)
+    if schema.covariates:
+        points = bags.filled(schema.mask(schema.covariates, "covariates")).points
     refuse(points.isnan(), [name for name in schema.names if schema.gaps is not None and name not in schema.gaps], why)
     return points.isnan().sum(0).cpu()
 

@@ -135,7 +135,7 @@ class _Reading:
             for column, values in zip(of_bags, facts, strict=True):
                 drop |= missing_cells(values, place_of_run(column), self.dialect).repeat(lengths)
             for column, values in zip(of_points, points, strict=True):
-                allowed = self.schema.gaps is None or asked[column] in self.schema.gaps
+                allowed = self.schema.gaps is None or asked[column] in [*self.schema.gaps, *self.schema.covariates]
                 drop |= missing_cells(values, place(column), self.dialect, allowed)
             self.dropped += int(drop.sum())
             if drop.all():

@@ -88,7 +88,7 @@ class BagData(LightningDataModule):
         wanted = max(-(-len(train) // core.settings.batch_size), core.fewest_batches)
         self.batches = min(wanted, len(train) // max(2, processes))
         self.batch_size = len(train) // self.batches
-        values = int(train.sizes.sum()) * train.dataset.bags.num_features // processes
+        values = int(train.sizes.sum()) * train.width // processes
         self.rounds = min(self.batches, max(-(-self.batches // 64), -(-values // BLOCK_VALUES)))
 
     def setup(self, stage: str) -> None:

@@ -24,14 +24,13 @@ class Source:
 
     def __init__(self, subset: Subset, model: BagModel) -> None:
         self.subset, self.model = subset, model
-        self.features = max(subset.dataset.bags.num_features, model.schema.width)
-        self.parts = list(runs(subset.sizes, BLOCK_BAGS, BLOCK_VALUES // self.features))
+        self.parts = list(runs(subset.sizes, BLOCK_BAGS, BLOCK_VALUES // subset.width))
 
     @cached_property
     def _resident(self) -> Bags | None:
         device = self.model.device
         room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
-        if 4 * self.features * self.subset.sizes.sum() > room:
+        if 4 * self.subset.width * self.subset.sizes.sum() > room:
             return None
         return Bags.joined([self.model.encoder(block) for block in self.subset.blocks()])
 
