@@ -91,7 +91,7 @@ def test_log_dir_gets_files_and_a_second_fit_starts_afresh(tmp_path):
         ({"settings": {"depth": 3}}, X, Y, "unknown option model.depth"),
         ({"num_frequencies": 0}, X, Y, "at least 1"),
         ({"absolute": [2]}, X, Y, "from 0 to 1"),
-        ({}, [[[1, 2], [1]]] * 150, Y, "bag 0 must have shape"),
+        ({}, [[[1, 2], [1]]] * 150, Y, "bag 0 must be a rectangular"),
         ({}, X, Y[1:], "each of the 150 bags"),
         ({}, X, np.where(np.arange(150) == 7, np.nan, Y), "bag 7 is not finite"),
         ({}, X, 0 * Y, "nothing to learn"),

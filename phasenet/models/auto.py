@@ -13,7 +13,7 @@ from phasenet.models.views import Views
 from phasenet.ops.bags import Bags
 from phasenet.schema import Schema
 
-__all__ = ["VIEWS", "AutoModel"]
+__all__ = ["AutoModel"]
 
 VIEWS = ["coarse", "fine", "ranked", "marginals", "tails", "columns"]  # that the part on several views reads
 CLUES = 7  # that an error scale is predicted from

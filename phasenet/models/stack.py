@@ -53,7 +53,9 @@ class Part(nn.Module):
 
     def place(self, features: Features) -> Tensor:
         """Return the bags in the landmarks' coordinates."""
-        return (self.inputs(features) - self.centre).mul_(self.gain).clamp_(-REACH, REACH)
+        inputs = self.inputs(features)
+        centred = inputs - self.centre if len(self.views) == 1 else inputs.sub_(self.centre)  # a joined one is a copy
+        return centred.mul_(self.gain).clamp_(-REACH, REACH)
 
     def similarities(self, places: Tensor, kernels: list[int]) -> Iterator[Tensor]:
         """Yield each kernel between some places and the landmarks, plus 1 for an intercept, in the places' dtype."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from phasenet.datasets import Parts, Subset
 from phasenet.models import BagModel
-from phasenet.models.auto import VIEWS, AutoModel
+from phasenet.models.auto import AutoModel
 from phasenet.models.core import Core
 from phasenet.models.stack import Features, Stack
 from phasenet.nn.noise import Family, with_training_noise
@@ -43,6 +43,7 @@ CLEAN_PLAN: Plan = {
     "several": (128, ["gaussian"]),
     "rare": (128, ["gaussian"]),
 }
+CLEAN_VIEWS = {"sharp", "outliers"}  # that the noisy stack does not read
 NOISY_PLAN: Plan = {"all": (1024, ["gaussian"]), "coarse": (192, ["linear", "gaussian"]), "few": (64, ["gaussian"])}
 
 
@@ -57,15 +58,23 @@ def _look(
     model: BagModel, bags: Subset, levels: Floats, unseen: int, rng: np.random.Generator
 ) -> tuple[Features, Tensor]:
     """Return the features of copies of the bags at some noise levels, and the network's opinion of the first bags."""
-    core, features, learned = cast(AutoModel, model.core), [], []
-    for copy, family in zip(levels, cycle(FAMILIES)):
+    core, learned = (
+        cast(AutoModel, model.core),
+        model.labels.mean.new_empty(len(levels), unseen, model.labels.count).float(),
+    )
+    features: Features = {}
+    for number, (copy, family) in enumerate(zip(levels, cycle(FAMILIES))):
         for rows, block in _blocks(model, bags):
-            block = with_training_noise(block, copy[rows], model.encoder.noisy, rng, family) if copy.any() else block
-            features.append(core.features(core.views(block, set(VIEWS) if copy.any() else None)))
+            block = with_training_noise(block, copy[rows], model.encoder.noisy, rng, family) if number else block
+            for view, own in core.features(core.views(block, set(features) - CLEAN_VIEWS if number else None)).items():
+                if view not in features:  # made at once: small tensors kept between large blocks would pin their memory
+                    features[view] = own.new_empty(
+                        len(bags) * (1 if view in CLEAN_VIEWS else len(levels)), own.shape[1]
+                    )
+                features[view][number * len(bags) :][rows] = own
             if rows.start < unseen:
-                learned.append(core.learned(Core.summarise(core, block[: unseen - rows.start])))
-    joined = {view: torch.cat([own[view] for own in features if view in own]) for view in features[0]}
-    return joined, torch.cat(learned).unflatten(0, (len(levels), -1))
+                learned[number, rows] = core.learned(Core.summarise(core, block[: unseen - rows.start]))
+    return features, learned
 
 
 def _fit_side(
@@ -81,10 +90,9 @@ def _fit_side(
     order = rng.permutation(len(targets))
     numbers, index = order % len(bags), torch.from_numpy(order).to(model.device)
     groups = np.unique(bags.groups, return_inverse=True)[1][numbers]
-    shuffled = {
-        view: features[view][index]
-        for view in {view for name in plan.keys() & stack.parts for view in stack.parts[name].views}
-    }
+    views = {view for name in plan.keys() & stack.parts for view in stack.parts[name].views}
+    take = features.pop if len(targets) > len(bags) else features.get  # the noisy stack is the last to need them
+    shuffled = {view: cast(Tensor, take(view))[index] for view in views}
     rows = Rows(shuffled, targets[index], model.labels, numbers, groups)
     left_out, terms = fit_stack(stack, rows, plan)
     return left_out[index.argsort()].unflatten(0, (-1, len(bags))), terms

@@ -112,7 +112,8 @@ def _terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]
     """Fit each kernel, with its penalties averaged by the likelihood of their left-out errors."""
     _set_up(part, rows.features, landmarks)
     terms, count, places = [], rows.bags.max() + 1, part.place(rows.features)
-    matrices = part.similarities(places.double() if len(places) <= landmarks else places, _numbers(kernels))
+    matrices = list(part.similarities(places.double() if len(places) <= landmarks else places, _numbers(kernels)))
+    del places
     for kernel, matrix in zip(kernels, matrices, strict=True):
         path = KernelPath(matrix, rows.centred)
         left_out = path.left_out(rows.blocks).double()
