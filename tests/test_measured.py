@@ -85,6 +85,12 @@ def test_a_covariate_need_not_be_repeated(model):
         model.predict(once.assign(z=once.z.where(once.bag != 2)))
 
 
+def test_covariates_count_when_one_bag_fills_a_block(monkeypatch):
+    monkeypatch.setattr("phasenet.tables.dataset.BLOCK_VALUES", 200)
+    fitted, new = BagRegressor("lgrr", target="y", **ROLES, random_state=0).fit(catalogue()), catalogue(seed=1)
+    assert (fitted.model_.encoder.covariates.gain > 0).all() and fitted.model_.out_of_range(new)[:, 4].sum() == 0
+
+
 def test_weighted_bags_reach_the_estimators():
     table, new = catalogue(), catalogue(seed=1)
     X, unseen = (Bags.from_index(own[["v"]].to_numpy(), own.bag.to_numpy(), own.p.to_numpy()) for own in (table, new))

@@ -210,6 +210,11 @@ def test_physical_noise_comes_before_the_absolute_value(small):
     assert lowest[0] < model.encoder.standardise(torch.zeros(1, 1)).item() <= lowest[1]
 
 
+def test_an_absolute_feature_may_be_spelled_loosely():
+    model = BagModel(model_settings("lgrr"), Schema(["r", "v_los"], ["y"], absolute=["V los"]))
+    assert model.encoder.absolute.tolist() == [False, True]
+
+
 def test_bags_in_another_unit_are_flagged(small):
     model, bags = fitted(small, "lgrr").model, small.test.gather()
     assert not model.out_of_range(bags).any()

@@ -45,7 +45,7 @@ def _noise_variance(model: BagModel, test: Subset, options: NoiseOptions) -> Ten
     everything, mask, encoder = test.dataset.everything(), np.array(options.mask(model.schema)), model.encoder
     if options.protocol == "paper":
         points, mask = (
-            encoder.sample(everything.sample_points(), everything.sample_bags()),
+            encoder.sample(everything),
             mask[encoder.sources[: model.schema.width].tolist()],
         )
     else:

@@ -110,8 +110,8 @@ class BagModel(nn.Module):
 
     def fit_encoding(self, train: Subset, transform: bool = False) -> None:
         """Learn the encoder, the ranges and the labels' scale from the training bags."""
-        self.encoder.learn(train.sample_points(), sample := train.sample_bags(), train.blocks())
-        self.ranges.fit(self.encoder.unscaled(sample))
+        self.encoder.learn(train)
+        self.ranges.fit(self.encoder.unscaled(train.thinned_bags() if self.schema.covariates else train.sample_bags()))
         self.labels.fit(train.targets, transform)
 
     def prediction(self, bags: Bags | Subset, coverage: float | None = None) -> Prediction:

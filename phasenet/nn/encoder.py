@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -16,6 +17,16 @@ from phasenet.schema import Schema
 __all__ = ["Encoder"]
 
 REACH = 10.0  # of a covariate, in standard deviations
+
+
+class Sampled(Protocol):
+    """Raw bags that may be too many to hold: see :class:`phasenet.datasets.Subset`."""
+
+    @property
+    def weighted(self) -> bool: ...
+    def blocks(self) -> Iterable[Bags]: ...
+    def sample_points(self) -> Tensor: ...
+    def thinned_bags(self) -> Bags: ...
 
 
 class Encoder(Scaler):
@@ -41,7 +52,8 @@ class Encoder(Scaler):
 
     def __init__(self, schema: Schema) -> None:
         idle = schema.width - len(schema.measured)
-        super().__init__([name in schema.absolute for name in schema.measured] + [False] * idle)
+        folded = dict(zip(schema.names, schema.mask(schema.absolute, "absolute"), strict=True))
+        super().__init__([folded[name] for name in schema.measured] + [False] * idle)
         self.schema, self.plain = schema, not (schema.with_roles or schema.gaps)
         of_points = [name for name in schema.categories if name not in schema.covariates]
         columns = [
@@ -60,13 +72,14 @@ class Encoder(Scaler):
         self.filler = Filler(len(columns)) if schema.gaps else None
         self.covariates = Scaler([False] * schema.num_covariates) if schema.num_covariates else None
 
-    def learn(self, points: Tensor, sample: Bags, blocks: Iterable[Bags]) -> None:
-        """Learn from samples of the training points and bags. All the bags are read only for their categories."""
-        if self.plain and sample.weights is None:
-            return self.fit(points)
+    def learn(self, train: Sampled) -> None:
+        """Learn from a sample of the training bags. All of them are read only for their categories."""
+        if self.plain and not train.weighted:
+            return self.fit(train.sample_points())
         if self.schema.categories:
-            found = [(self._spelled(block).points == 1).any(0) for block in blocks]
+            found = [(self._spelled(block).points == 1).any(0) for block in train.blocks()]
             self.seen = torch.stack(found).any(0) | (self.codes < 0)
+        sample = train.thinned_bags()
         if self.filler:
             self.filler.fit(self._spelled(sample))
         if self.uncertain:
@@ -95,9 +108,11 @@ class Encoder(Scaler):
             bags.covariates = self.covariates.standardise(bags.covariates).clamp(-REACH, REACH)
         return bags
 
-    def sample(self, points: Tensor, bags: Bags) -> Tensor:
-        """Return a sample of encoded points, given samples of raw points and of raw bags."""
-        return self.standardise(points) if self.plain and bags.weights is None else self(bags).drawn_points()
+    def sample(self, bags: Sampled) -> Tensor:
+        """Return a sample of some bags' points, encoded."""
+        if self.plain and not bags.weighted:
+            return self.standardise(bags.sample_points())
+        return self(bags.thinned_bags()).drawn_points()
 
     def unscaled(self, bags: Bags) -> Bags:
         """Return the features' numbers as the model takes them, but in their own units. Other columns are 0."""

@@ -147,6 +147,11 @@ class Subset:
         return self.dataset.bags.host_offsets[self.index + 1] - self.dataset.bags.host_offsets[self.index]
 
     @property
+    def weighted(self) -> bool:
+        """Whether the bags carry weights of their own, as opposed to in a column."""
+        return self.dataset.bags.weights is not None
+
+    @property
     def width(self) -> int:
         """The most columns that a point has, raw or encoded."""
         return max(self.dataset.bags.num_features, self.dataset.schema.width)
@@ -172,6 +177,22 @@ class Subset:
     def sample_bags(self, count: int = 1024) -> Bags:
         """Return up to ``count`` of the bags, and no more than fit in a block; always the same ones."""
         return next(self[np.random.default_rng(0).permutation(len(self))[:count]].blocks())
+
+    def thinned_bags(self, count: int = 1024) -> Bags:
+        """Return up to ``count`` of the bags, however large, with every k-th point so that they fit in a block."""
+        chosen, schema, parts = self[np.random.default_rng(0).permutation(len(self))[:count]], self.dataset.schema, []
+        if (stride := -(-int(chosen.sizes.sum()) * self.width // BLOCK_VALUES)) == 1:
+            return chosen.gather()
+        for block in chosen.blocks():
+            block = block.filled(schema.mask(schema.covariates, "covariates"))
+            column = block.points[:, schema.names.index(schema.weight)] if schema.weight else None
+            weights = block.reweighted(column).weights
+            present = torch.ones_like(block.points[:, 0], dtype=torch.bool) if weights is None else weights > 0
+            before = present.cumsum(0) - present.long()
+            kept = present & ((before - block.per_point(before[block.offsets[:-1]])) % stride == 0)
+            weights = None if block.weights is None else block.weights[kept]
+            parts.append(Bags.from_sizes(block.points[kept], block.sums(kept).long(), weights, gaps=True))
+        return Bags.joined(parts)
 
     def sample_points(self) -> Tensor:
         """See :func:`phasenet.ops.bags.sample_points`."""

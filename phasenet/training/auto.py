@@ -125,7 +125,7 @@ def fit_auto(model: BagModel, job: Job) -> Fit:
     """Train the network on all but the validation bags, fit the stacks to all the bags, and mix the three."""
     core, parts, rng = cast(AutoModel, model.core), job.parts, np.random.default_rng(job.seed)
     if model.schema.errors:
-        sample = parts.train.sample_bags()
+        sample = parts.train.thinned_bags()
         parts = replace(
             parts, **{name: with_blurred_copies(own, sample, rng) for name, own in vars(parts).items() if own}
         )
@@ -136,7 +136,7 @@ def fit_auto(model: BagModel, job: Job) -> Fit:
     unseen = parts.validation[rng.permutation(len(parts.validation))[: MOST_BAGS // 3]]
     bags = unseen + train[rng.permutation(len(train))[: MOST_BAGS - len(unseen)]]
     with torch.no_grad():
-        points = model.encoder.sample(everything.sample_points(), everything.sample_bags())
+        points = model.encoder.sample(everything)
         core.views.fit(points, torch.Generator().manual_seed(job.seed))
         opinions, terms = _fit_stacks(model, bags, len(unseen), rng)
         outputs = fit_mix(model, opinions)
