@@ -18,7 +18,7 @@ from phasenet.evaluation.assessment import assess
 from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.evaluation.reliance import reliance
 from phasenet.evaluation.scores import scores
-from phasenet.models import MODELS, Prediction, model_settings, save
+from phasenet.models import MODELS, BagModel, Prediction, model_settings, save
 from phasenet.schema import Schema
 from phasenet.training import crossval, source
 from phasenet.training.fit import fit
