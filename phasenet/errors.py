@@ -4,6 +4,7 @@ Code that has to tell one error from another reads its class and attributes, nev
 """
 
 __all__ = [
+    "ChanceWarning",
     "ColumnError",
     "DivergenceError",
     "FolderInUse",
@@ -49,7 +50,14 @@ class DivergenceError(PhasenetError, RuntimeError):
 
 
 class OutOfRangeWarning(UserWarning):
-    """New bags are far from anything that a model was trained on."""
+    """New bags are unlike those that a model was trained on."""
+
+
+class ChanceWarning(UserWarning):
+    """A model that is asked to explain has not been shown to know anything."""
+
+    def __str__(self) -> str:
+        return "This model did no better than chance on held-out bags, so its influences explain nothing."
 
 
 def unseen_category(where: str, name: str, known: list[str]) -> InputError:

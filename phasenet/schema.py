@@ -9,8 +9,11 @@ from typing import Any, ClassVar, Literal
 from phasenet.errors import InputError, MissingColumn
 from phasenet.options import Options
 
-__all__ = ["Schema", "arrange", "column_names", "default_names", "find_column", "normalise"]
+__all__ = ["FILE_STEP", "SOURCE", "Schema", "arrange", "column_names", "default_names", "find_column", "normalise"]
 
+# A last feature of this name is not in the table. Reading makes it: FILE_STEP × the number of the file, from 1, plus
+# the row's position among that file's rows of data, from 0.
+SOURCE, FILE_STEP = "\0source", 2**33
 _LISTS = "absolute", "covariates", "categorical"
 
 

@@ -59,6 +59,7 @@ Errors = dict[str, dict[str, np.ndarray]]
 
 
 def squared_errors(model: BagModel, split: Split, repeats: int, seed: int) -> dict[str, np.ndarray]:
+    model.caution = None  # the paper's methods do not fall back on the training labels
     clean = np.full((1, repeats), np.mean((model.prediction(split.test).values - split.test.targets) ** 2))
     errors = {}
     for protocol in PROTOCOLS:

@@ -121,13 +121,19 @@ def needle(model: str, seed: int) -> float:
     return BagRegressor(model, random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:])
 
 
+def simulated_cells(seed: int, count: int = 60) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return controls' and cases' cells, the labels, and each cell's kind. Only cases have the last kind."""
+    rng = np.random.default_rng(seed)
+    centres, y = rng.normal(2, 1.5, (9, 15)), np.arange(count) % 2
+    shares = np.column_stack([rng.dirichlet([2] * 8, count) * (1 - y[:, None] / 100), y / 100])
+    kinds = np.array([rng.choice(9, 3000, p=own) for own in shares])
+    cells = centres[kinds] + rng.normal(0, 0.7, (count, 3000, 15))
+    return 150 * np.sinh(cells + rng.normal(0, 0.2, (count, 1, 15))), y, kinds
+
+
 def cytometry(model: str, seed: int) -> float:
     """Cross-validated AUC, when a ninth kind of cell is 1% in cases"""
-    rng = np.random.default_rng(seed)
-    centres, y = rng.normal(2, 1.5, (9, 15)), np.arange(60) % 2
-    shares = np.column_stack([rng.dirichlet([2] * 8, 60) * (1 - y[:, None] / 100), y / 100])
-    cells = centres[[rng.choice(9, 3000, p=own) for own in shares]] + rng.normal(0, 0.7, (60, 3000, 15))
-    X = 150 * np.sinh(cells + rng.normal(0, 0.2, (60, 1, 15)))
+    X, y, _ = simulated_cells(seed)
     return roc_auc_score(y, cross_val_predict(BagClassifier(model, random_state=0), X, y, method="predict_proba")[:, 1])
 
 

@@ -2,19 +2,21 @@
 
 import logging
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from phasenet.cli import command
-from phasenet.errors import InputError, MissingColumn
+from phasenet.errors import ChanceWarning, InputError, MissingColumn
 from phasenet.models import load
 from phasenet.options import Fraction, checked
-from phasenet.reports.predictions import prediction_columns, write_predictions
+from phasenet.reports.predictions import influence_names, prediction_columns, write_influences, write_predictions
+from phasenet.schema import SOURCE
 from phasenet.system.devices import choose_device
 from phasenet.tables.dialect import Dialect
-from phasenet.tables.formats import open_sheet
+from phasenet.tables.formats import find_files, open_sheet
 from phasenet.tables.reader import read
 from phasenet.tables.writer import check_ending
 
@@ -25,17 +27,17 @@ FLAGS = "out_of_range"
 log = logging.getLogger("phasenet.predict")
 
 
-def _check_output(output: Path) -> None:
-    """Refuse, before any work, a kind of file that cannot be written, or to overwrite anything but predictions."""
-    check_ending(output)
-    if output.exists() and output.stat().st_size:
+def _check_output(option: str, path: Path, marks: list[str]) -> None:
+    """Refuse, before any work, a kind of file that cannot be written, or to overwrite one without our columns."""
+    check_ending(path)
+    if path.exists() and path.stat().st_size:
         try:
-            names = open_sheet(output, [FLAGS], Dialect.of()).names
+            names = open_sheet(path, marks, Dialect.of()).names
         except InputError:
             names = []
-        if FLAGS not in names:
+        if not set(marks) <= set(names):
             raise InputError(
-                f"output={output} would overwrite something that this command did not write: name a new file"
+                f"{option}={path} would overwrite something that this command did not write: name a new file"
             )
 
 
@@ -47,7 +49,12 @@ def main(config: dict[str, Any]) -> None:
     schema, coverage = model.schema.inputs, checked("coverage", config["coverage"], Fraction | None) or model.coverage
     if "bag" in command.given():
         schema = replace(schema, bag=checked("bag", config["bag"], str | None))
-    _check_output(output)
+    _check_output("output", output, [FLAGS])
+    if points := None if config["points"] is None else command.path(config, "points"):
+        if points.resolve() == output.resolve():
+            raise InputError(f"points and output are both {output}: name two files")
+        _check_output("points", points, ["row", *influence_names(model.schema)])
+        schema = replace(schema, features=[*schema.names, SOURCE])
     try:
         data = read(source, schema, Dialect.take(config), checked("labels", config["labels"], str | None))
     except MissingColumn as error:
@@ -57,20 +64,27 @@ def main(config: dict[str, Any]) -> None:
         )
         raise InputError(f"{error}. {hints[error.column]}") if error.column in hints else error from None
 
-    flags = model.out_of_range(data)
-    outside = [""] * len(flags)
-    for bag in np.flatnonzero(flags.any(1)):
-        outside[bag] = " ".join(name for name, flag in zip(schema.names, flags[bag], strict=True) if flag)
-    columns = [*prediction_columns(model.prediction(data.bags, coverage)), (FLAGS, outside)]
+    names = model.schema.names
+    prediction, review = model.review(data.bags.with_points(data.bags.points[:, : len(names)]), coverage)
+    far, reasons = [""] * len(data.ids), [""] * len(data.ids)
+    for bag in np.flatnonzero(review.out_of_range.any(1)).tolist():
+        far[bag] = " ".join(compress(names, review.out_of_range[bag]))
+    for bag, own in review.reasons.items():
+        reasons[bag] = "; ".join(own)
+    columns = [*prediction_columns(prediction), (FLAGS, far), ("novelty", prediction.novelty), ("reason", reasons)]
+    files = find_files(source)  # before the outputs can be among them
     write_predictions(output, data.schema.key, data.ids, columns, model.origin.simulated)
+    if points:
+        write_influences(points, model, data, files)
 
     if data.gaps:
         log.info("%s", data.remarks[0])
     if model.origin.simulated:
         log.warning("This model was trained on simulated data.")
-    for name, count in zip(schema.names, flags.sum(0), strict=True):
-        if count:
-            log.warning(
-                "In %d of %d bags, %r is far outside its training range: check its unit.", count, len(flags), name
-            )
-    print(f"Wrote predictions for {len(flags)} bags to {output}")
+    for remark in review.remarks():
+        log.warning("%s.", remark)
+    if points and model.origin.chance:
+        log.warning("%s", ChanceWarning())
+    print(f"Wrote predictions for {len(data.ids)} bags to {output}, with {len(review.reasons)} flagged as novel")
+    if points:
+        print(f"Wrote the influences of {len(data.bags.points)} points to {points}")

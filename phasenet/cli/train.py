@@ -92,6 +92,9 @@ def train(config: dict[str, Any], folder: Path, resume: bool = False) -> float:
                 validation = scores(prediction, bags.targets) | {"folds": each}
             if leads:
                 result = assess(fitted.model, split.test or trials, noise, seed)
+                if not result.metrics["better_than_chance"]:
+                    fitted.model.origin = replace(fitted.model.origin, chance=True)
+                    save(fitted.model, folder / "model.pt")
                 result.metrics.update(
                     validation=validation, chosen=fitted.chosen, bags=counts, device=options.device.type
                 )

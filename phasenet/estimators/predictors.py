@@ -177,13 +177,24 @@ class _BagEstimator(OnBags):
         parts = hold_out(given["train"], validation, calibration, seed)
         with nullcontext() if folder is None else claim(folder, "train"):
             fitted = fit(settings, Job(parts, options, seed, folder))
-        fitted.model.origin = Origin.trained_on(parts.fitting, given.get("test"), seed)
+        fitted.model.origin = replace(Origin.trained_on(parts.fitting, given.get("test"), seed), chance=fitted.chance)
         self.model_, self.chosen_, self.n_features_in_ = fitted.model.cpu(), fitted.chosen, dataset.bags.num_features
         return self
 
     def _fitted(self) -> BagModel:
         check_is_fitted(self, "model_")
         return self._on_device(self.model_)
+
+    def novelty(self, X: Any) -> Floats:
+        """Return each bag's p-value for being like the training bags. Below 0.01, do not rely on its prediction."""
+        return self._fitted().novelty(X)
+
+    def explain(self, X: Any) -> list[NDArray[np.float32]]:
+        """Return, for each bag, every point's influence on each target or class's probability: shape ``(points, k)``.
+
+        Leave out a few points, and the prediction falls by about the sum of their influences.
+        """
+        return self._fitted().explain(X)
 
     def save(self, path: str | Path) -> None:
         """Write a ``model.pt`` for :func:`phasenet.load` and the commands. Unlike a pickle, later versions read it."""

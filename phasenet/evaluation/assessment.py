@@ -1,14 +1,16 @@
 """Scoring a model on held-out bags, clean and under noise."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from phasenet.evaluation.drivers import Drivers, drivers
 from phasenet.evaluation.noise_sweep import NoiseOptions, noisy_prediction
 from phasenet.evaluation.reliance import reliance
-from phasenet.evaluation.scores import confidence, error_name, errors, interval_scores, scores
+from phasenet.evaluation.scores import confidence, error_name, error_ratio, errors, interval_scores, scores
 from phasenet.models import BagModel, Prediction
+from phasenet.models.novelty import FLAG
 from phasenet.ops.tensors import Floats, Integers
 from phasenet.tables.dataset import Subset
 
@@ -28,6 +30,7 @@ class Assessment:
 
     Attributes:
         folds: Each bag's, if there are any.
+        drivers: The points that drive the predictions, if those are better than chance.
     """
 
     model: BagModel
@@ -35,6 +38,7 @@ class Assessment:
     prediction: Prediction
     folds: Integers | None
     metrics: dict[str, Any]
+    drivers: Drivers | None
 
 
 def pooled(trials: list[Trial]) -> tuple[Subset, Prediction, list[float]]:
@@ -56,6 +60,10 @@ def _by_group(test: Subset, prediction: Prediction, mean: Prediction) -> list[di
         }
         for name, rows in zip(names, members, strict=True)
     ]
+
+
+def _flagged(prediction: Prediction) -> float:
+    return float(np.mean(cast(Floats, prediction.novelty) < FLAG))
 
 
 def _mean_reliance(trials: list[Trial]) -> dict[str, Any]:
@@ -87,10 +95,12 @@ def assess(model: BagModel, scored: Subset | list[Trial], noise: NoiseOptions, s
         for number, (level, repeats) in enumerate(zip(noise.levels, errors(noisy, test.targets), strict=True)):
             low, high = np.percentile(repeats, [5, 95]).tolist()
             sweep.append({"level": level, error_name(schema): float(repeats.mean()), "p05": low, "p95": high})
-            sweep[-1] |= interval_scores(noisy[number], test.targets)
+            sweep[-1] |= interval_scores(noisy[number], test.targets) | {"flagged": _flagged(noisy[number])}
     folds = np.repeat(np.arange(len(trials)), [len(bags) for _, bags in trials])
     mean = Prediction(schema, np.array([own.labels.mean.numpy(force=True) for own, _ in trials])[folds])
-    intervals = confidence(prediction, mean, test.targets, test.groups)
+    intervals = confidence(prediction, test.targets, test.groups)
+    intervals["error_ratio"] = error_ratio(prediction, mean, test.targets, test.groups)
+    better = intervals["error_ratio"][1] < 1
     metrics = {
         "dataset": test.dataset.name,
         "simulated": test.dataset.simulated,
@@ -104,7 +114,8 @@ def assess(model: BagModel, scored: Subset | list[Trial], noise: NoiseOptions, s
         "test": scores(prediction, test.targets),
         "mean_predictor": scores(mean, test.targets),
         "confidence": intervals,
-        "better_than_chance": intervals["error_ratio"][1] < 1,
+        "better_than_chance": better,
+        "flagged": _flagged(prediction),
         "folds": each if len(trials) > 1 else None,
         "noise_family": noise.family if sweep else None,
         "noise_protocol": noise.protocol if sweep else None,
@@ -116,5 +127,6 @@ def assess(model: BagModel, scored: Subset | list[Trial], noise: NoiseOptions, s
         metrics["by_size"] = _by_quartile(test.sizes.astype(float), prediction, test.targets)
     if test.dataset.groups is not None:
         metrics["by_group"] = _by_group(test, prediction, mean)
-    order = test.index.argsort()
-    return Assessment(model, test[order], prediction[order], folds[order] if len(trials) > 1 else None, metrics)
+    order, found = test.index.argsort(), drivers(trials) if better else None
+    metrics["drivers"] = found and {side.title: side.traits for side in found.sides}
+    return Assessment(model, test[order], prediction[order], folds[order] if len(trials) > 1 else None, metrics, found)

@@ -1,5 +1,6 @@
 """Every score of a prediction."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from phasenet.models import Prediction
 from phasenet.ops.tensors import Floats, Integers
 from phasenet.schema import Schema
 
-__all__ = ["confidence", "error_name", "errors", "interval_scores", "scores"]
+__all__ = ["confidence", "error_name", "error_ratio", "errors", "interval_scores", "scores"]
 
 LEAST_PROBABILITY = 1e-15
 RESAMPLED_BAGS = 1_000_000  # in all the resamples together
@@ -55,19 +56,26 @@ def scores(prediction: Prediction, targets: Floats) -> dict[str, Any]:
     return found | interval_scores(prediction, targets)
 
 
-def confidence(
-    prediction: Prediction, baseline: Prediction, targets: Floats, groups: NDArray[Any]
-) -> dict[str, list[float]]:
-    """Return each score's 95% interval from resampling whole groups, and that of the error over a baseline's."""
-    rng, error, draws = np.random.default_rng(0), error_name(prediction.schema), []
-    names, numbers = np.unique(groups, return_inverse=True)
-    for _ in range(np.clip(RESAMPLED_BAGS // len(targets), 40, 400)):
+def _resamples(groups: NDArray[Any]) -> Iterator[Integers]:
+    """Yield the rows of bootstrap samples of whole groups; always the same ones."""
+    rng, (names, numbers) = np.random.default_rng(0), np.unique(groups, return_inverse=True)
+    for _ in range(np.clip(RESAMPLED_BAGS // len(groups), 40, 400)):
         counts = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
-        rows = np.repeat(np.arange(len(targets)), counts[numbers])
-        draws.append(found := scores(prediction[rows], targets[rows]))
-        found["error_ratio"] = found[error] / max(float(errors(baseline[rows], targets[rows])), 1e-300)
+        yield np.repeat(np.arange(len(groups)), counts[numbers])
+
+
+def confidence(prediction: Prediction, targets: Floats, groups: NDArray[Any]) -> dict[str, list[float]]:
+    """Return each score's 95% interval."""
+    draws = [scores(prediction[rows], targets[rows]) for rows in _resamples(groups)]
     defined = {name: [draw[name] for draw in draws if isinstance(draw[name], float)] for name in draws[0]}
     return {name: np.percentile(values, [2.5, 97.5]).tolist() for name, values in defined.items() if values}
+
+
+def error_ratio(prediction: Prediction, baseline: Prediction, targets: Floats, groups: NDArray[Any]) -> list[float]:
+    """Return the 95% interval of the error over a baseline's."""
+    both = Prediction(prediction.schema, np.stack([prediction.values, baseline.values]))
+    own, other = np.transpose([errors(both[:, rows], targets[rows]) for rows in _resamples(groups)])
+    return np.percentile(own / other.clip(1e-300), [2.5, 97.5]).tolist()
 
 
 def _auc(probabilities: Floats, true: Integers) -> float | None:

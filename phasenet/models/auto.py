@@ -1,5 +1,6 @@
 """``auto``, the default model: a stack for clean bags, a stack for noisy ones, and a network."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -13,10 +14,12 @@ from phasenet.models.views import Views
 from phasenet.ops.bags import Bags
 from phasenet.schema import Schema
 
-__all__ = ["AutoModel"]
+__all__ = ["LEAST_LEVEL", "WORSENING", "AutoModel"]
 
 VIEWS = ["coarse", "fine", "ranked", "marginals", "tails", "columns"]  # that the part on several views reads
 CLUES = 7  # that an error scale is predicted from
+WORSENING = slice(1, 5)  # those that rise as a bag gets noisier, smaller or less precise
+LEAST_LEVEL = 0.05  # added to a noise level before its logarithm is taken
 
 
 class AutoModel(NoiseTrained):
@@ -87,12 +90,12 @@ class AutoModel(NoiseTrained):
     def clues(self, outputs: Tensor, levels: Tensor, evidence: Tensor) -> Tensor:
         """Return, on a new last axis, facts that go with each error's size, given the bags' sizes and qualities."""
         values, noisiness = outputs.clamp(-3, 3), 1 - self.cleanness(levels)
-        noise = noisiness, noisiness * levels[..., None]
+        noise = noisiness, noisiness * (levels[..., None] - math.log(LEAST_LEVEL)).relu()
         facts = (
             torch.ones_like(values),
             *noise,
-            self.size_feature(evidence[:, 0]),
-            evidence[:, 1:],
+            -self.size_feature(evidence[:, 0]),
+            -evidence[:, 1:],
             values,
             values.abs(),
         )
@@ -100,6 +103,4 @@ class AutoModel(NoiseTrained):
 
     def error_scales(self, outputs: Tensor, levels: Tensor, evidence: Tensor) -> Tensor:
         """Return what each prediction's error is proportional to."""
-        return (
-            (self.clues(outputs, levels, evidence) * self.error_weights).sum(-1) + self.smallness(evidence[:, 0])
-        ).exp()
+        return (self.clues(outputs, levels, evidence) * self.error_weights).sum(-1).exp()

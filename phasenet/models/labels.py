@@ -122,4 +122,4 @@ class Labels(nn.Module):
         return (values.clamp(max=300).exp() - self.offset).where(self.offset.isfinite(), values).maximum(self.floor)
 
     def _error_scales(self, outputs: Tensor) -> Tensor:
-        return outputs[..., self.count :] if outputs.shape[-1] > self.count else torch.ones_like(outputs)
+        return outputs[..., self.count : 2 * self.count] if outputs.shape[-1] > self.count else torch.ones_like(outputs)

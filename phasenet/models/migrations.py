@@ -26,10 +26,11 @@ def _from_1(content: Content) -> Content:
     renamed = {"target_centre": "labels.centre", "target_scale": "labels.scale"}
     renamed |= {"scaler.centre": "encoder.centre", "scaler.gain": "encoder.gain"}
     state = {renamed.get(name, name): tensor for name, tensor in content["state"].items()}
+    state["encoder.gain"] = state["encoder.gain"].where(state["encoder.gain"] != 0, 2.0**-60)
     state["labels.mean"] = state["labels.centre"]
     for name, value in {"offset": math.nan, "lift": 1, "floor": -math.inf}.items():
         state[f"labels.{name}"] = state["labels.centre"].clone().fill_(value)
-    return content | {"schema": schema | roles, "origin": origin, "state": state}
+    return content | {"schema": schema | roles, "origin": origin | {"chance": False}, "caution": False, "state": state}
 
 
 MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1}

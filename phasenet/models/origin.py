@@ -36,6 +36,7 @@ class Origin(Options):
         trained: A hash of each of the other bags. Format 1 has none.
         folds: If the run was scored by cross-validation instead, the number of folds.
         trainer: The run's ``max_epochs`` and ``patience``.
+        chance: Whether the model did no better than chance on held-out bags.
     """
 
     dataset: Any = field(default_factory=dict)
@@ -46,6 +47,7 @@ class Origin(Options):
     trained: Any = None
     folds: int = 0
     trainer: Any = field(default_factory=dict)
+    chance: bool = False
 
     @classmethod
     def trained_on(cls, bags: Subset, test: Subset | None, seed: int) -> "Origin":

@@ -102,10 +102,6 @@ class NoiseTrained(Network):
             },
         ]
 
-    def smallness(self, sizes: Tensor) -> Tensor:
-        """Return what to add to a log error scale, shape ``(B, 1)``: below the training sizes, it grows as 1 / √n."""
-        return (self.log_sizes[0] - sizes.log()).clamp(min=0)[:, None] / 2
-
     def size_feature(self, sizes: Tensor) -> Tensor:
         """Return the bags' log sizes, centred and kept to the range of training, shape ``(B, 1)``."""
         least, mean, greatest = self.log_sizes

@@ -19,11 +19,13 @@ class Prediction:
     Attributes:
         values: Each target's value, or each class's probability, shape ``(..., B, outputs)``.
         bounds: If there are intervals, their lower bounds stacked on their upper ones, shape ``(2, ..., B, T)``.
+        novelty: Each bag's p-value for being like the training bags, shape ``(..., B)``, if it was checked.
     """
 
     schema: Schema
     values: Floats
     bounds: Floats | None = None
+    novelty: Floats | None = None
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -33,11 +35,15 @@ class Prediction:
         return self.values if len(self.schema.targets) > 1 else self.values[..., 0]
 
     def __getitem__(self, key: Any) -> "Prediction":
-        return Prediction(self.schema, self.values[key], None if self.bounds is None else self.bounds[:, key])
+        bounds = None if self.bounds is None else self.bounds[:, key]
+        return Prediction(self.schema, self.values[key], bounds, None if self.novelty is None else self.novelty[key])
 
     @classmethod
     def joined(cls, parts: list["Prediction"]) -> "Prediction":
-        """Put several lots of bags one after another. They have intervals if all of them do."""
-        bounds = [part.bounds for part in parts if part.bounds is not None]
-        values = np.concatenate([part.values for part in parts], -2)
-        return cls(parts[0].schema, values, np.concatenate(bounds, -2) if len(bounds) == len(parts) else None)
+        """Put several lots of bags one after another. They have intervals, or novelty, if all of them do."""
+
+        def join(name: str, axis: int) -> Any:
+            found = [getattr(part, name) for part in parts]
+            return None if any(own is None for own in found) else np.concatenate(found, axis)
+
+        return cls(parts[0].schema, join("values", -2), join("bounds", -2), join("novelty", -1))

@@ -3,21 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from phasenet.ops.bags import Bags
-
 __all__ = ["TrainingRanges"]
 
 SPREAD_FACTOR = 5
 MIN_POINTS = 5  # below this, a bag's spread can be tiny by chance
-
-
-def _means_and_spreads(bags: Bags) -> tuple[Tensor, Tensor]:
-    from phasenet.ops.kernels.points import bag_moments
-
-    if bags.weights is not None:
-        means = bags.means()
-        return means, bags.with_points((bags.points - bags.per_point(means)).square()).means().sqrt()
-    return bag_moments(bags.points, bags.offsets)
 
 
 class TrainingRanges(nn.Module):
@@ -31,20 +20,20 @@ class TrainingRanges(nn.Module):
         for name in ("means", "spreads"):
             self.register_buffer(name, torch.zeros(2, num_features, dtype=torch.float64))
 
-    def fit(self, bags: Bags) -> None:
-        """Record the ranges of training bags."""
-        for limits, values in zip((self.means, self.spreads), _means_and_spreads(bags), strict=True):
+    def fit(self, moments: Tensor) -> None:
+        """Record the ranges of training bags, given their means stacked on their spreads."""
+        for limits, values in zip((self.means, self.spreads), moments, strict=True):
             limits.copy_(torch.stack(values.aminmax(dim=0)))
 
-    def forward(self, bags: Bags) -> Tensor:
+    def forward(self, moments: Tensor, sizes: Tensor) -> Tensor:
         """Return ``(B, d)`` flags.
 
         A feature is flagged if the bag's mean is outside the range of means by more than that range's width, or its
         spread is five times too large or too small, as after a change of unit.
         """
-        means, spreads = _means_and_spreads(bags)
+        means, spreads = moments
         margin = self.means[1] - self.means[0] + 1e-6 * self.means.abs().amax(0)
         far = (means < self.means[0] - margin) | (means > self.means[1] + margin)
-        narrow = (SPREAD_FACTOR * spreads < self.spreads[0]) & (bags.totals[:, None] >= MIN_POINTS)
+        narrow = (SPREAD_FACTOR * spreads < self.spreads[0]) & (sizes[:, None] >= MIN_POINTS)
         rounding = 1e-12 * means.abs()
         return far | narrow & (self.spreads[0] > rounding) | (spreads > SPREAD_FACTOR * self.spreads[1] + rounding)

@@ -45,7 +45,9 @@ class RobustNetwork(NoiseTrained):
     def head(self, summary: Summary) -> Tensor:
         m, cf, sizes = self.layer.num_frequencies, summary.cf, summary.sizes
         members, log_scale, clean_logit = self.opinions(replace(summary, cf=cf[:, :m]))
-        scale = (log_scale + self.smallness(sizes)).exp()
+        scale = (
+            log_scale + (self.log_sizes[0] - sizes.log()).relu()[:, None] / 2
+        ).exp()  # 1 / √n below the training sizes
         outputs, clean = members.mean(0), clean_logit.sigmoid()[:, None] if self.noise else 1
         if cf.shape[1] > m:
             pull = self.ridge.head(replace(summary, cf=cf[:, m:])).to(outputs) - outputs

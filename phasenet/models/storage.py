@@ -10,6 +10,7 @@ import torch
 from torch.utils.serialization import config
 
 from phasenet.errors import InputError
+from phasenet.models.caution import Caution
 from phasenet.models.migrations import FORMAT_VERSION, MIGRATIONS
 from phasenet.models.model import BagModel
 from phasenet.models.origin import Origin
@@ -35,6 +36,7 @@ def save(model: BagModel, path: str | Path) -> None:
         "settings": model.settings.plain(),
         "schema": model.schema.plain(),
         "origin": dict(vars(model.origin)),
+        "caution": model.caution is not None,
         "state": {name: tensor.cpu() for name, tensor in model.state_dict().items()},
     }
     with atomic(path) as temporary, temporary.open("wb") as file, checksummed():
@@ -75,6 +77,7 @@ def load(path: str | Path, device: str | torch.device = "cpu") -> BagModel:
         model = BagModel(
             MODELS[content["settings"]["name"]].parse(content["settings"]), Schema.parse(content["schema"])
         )
+        model.caution = Caution(model.schema) if content["caution"] else None
         model.load_state_dict(content["state"])
         model.origin = Origin.parse(content["origin"])
     except InputError as error:

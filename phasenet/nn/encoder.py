@@ -72,6 +72,22 @@ class Encoder(Scaler):
         self.filler = Filler(len(columns)) if schema.gaps else None
         self.covariates = Scaler([False] * schema.num_covariates) if schema.num_covariates else None
 
+    @property
+    def names(self) -> list[str]:
+        """What to call an encoded point's columns, and then a bag's covariates."""
+        schema, found = self.schema, []
+        for source, code in zip(self.sources.tolist(), self.codes.tolist(), strict=True):
+            name = schema.names[source]
+            found.append(
+                f"{name} = {schema.categories[name][code]}"
+                if code >= 0
+                else f"|{name}|"
+                if name in schema.absolute
+                else name
+            )
+        found[len(found) - len(schema.errors) :] = [f"the precision of {name}" for name in schema.errors]
+        return found + [f"the share of gaps in {name}" for name in schema.gaps or {}]
+
     def learn(self, train: Sampled) -> None:
         """Learn from a sample of the training bags. All of them are read only for their categories."""
         if self.plain and not train.weighted:
@@ -114,16 +130,16 @@ class Encoder(Scaler):
             return self.standardise(bags.sample_points())
         return self(bags.thinned_bags()).drawn_points()
 
-    def unscaled(self, bags: Bags) -> Bags:
-        """Return the features' numbers as the model takes them, but in their own units. Other columns are 0."""
-        bags = bags.to(self.centre.device, torch.float64)
+    def raw_moments(self, means: Tensor, spreads: Tensor, covariates: Tensor) -> Tensor:
+        """Turn encoded bags' means and spreads into ``(2, B, d)`` ones of the features that are numbers, or else 0."""
+        found = self.restored(means, spreads)
         if self.plain:
-            return bags.with_points(self.fold(bags.points))
-        repaired, width = self._repaired(bags), self.schema.width
+            return found
+        if self.covariates:
+            found = torch.cat([found, self.covariates.restored(covariates, 0 * covariates)], 2)
         stop = len(self.codes) - len(self.schema.errors)
-        values = torch.cat([self.fold(repaired.points[:, :width]), repaired.points[:, width:stop]], 1)
-        numbers = values * (self.codes[:stop] < 0)
-        return repaired.with_points(torch.zeros_like(bags.points).index_add(1, self.sources[:stop], numbers))
+        numbers = found[..., :stop] * (self.codes[:stop] < 0)
+        return found.new_zeros(2, len(means), len(self.schema.names)).index_add(2, self.sources[:stop], numbers)
 
     def _spelled(self, bags: Bags) -> Bags:
         bags = bags.to(self.centre.device, torch.float64)

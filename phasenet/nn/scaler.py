@@ -5,22 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 
 from phasenet.ops.bags import Bags
 from phasenet.ops.moments import robust_moments
-from phasenet.ops.tensors import Floats
+from phasenet.ops.tensors import Floats, is_plain
 
 __all__ = ["Scaler"]
 
 LIMIT = 1e30  # keeps an absurd value's angle from overflowing float32
-
-
-def _plain(points: Tensor) -> bool:
-    """Return whether the points are mere numbers in main memory, whose use no gradient or graph has to record."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or points.requires_grad or not points.is_cpu:
-        return False
-    return points.dtype in (torch.float32, torch.float64) and forward_ad.unpack_dual(points).tangent is None
+IDLE_GAIN = 2.0**-60  # of a constant feature: no model can feel a change in it, but the range check can
 
 
 class Scaler(nn.Module):
@@ -53,16 +46,20 @@ class Scaler(nn.Module):
         centre, spread = robust_moments(self.fold(points.to(self.centre)).numpy(force=True))
         self.centre.copy_(torch.from_numpy(centre))
         if scale:
-            self.gain.copy_(torch.from_numpy(1 / np.where(spread > 0, spread, np.inf)))
+            self.gain.copy_(torch.from_numpy(1 / np.where(spread > 0, spread, 1 / IDLE_GAIN)))
 
     def standardise(self, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return ``(N, d)`` raw points standardised, on this module's device."""
         points = points.to(self.centre.device)
-        if dtype == torch.float32 and _plain(points) and points.shape[1:] == self.centre.shape:
+        if dtype == torch.float32 and is_plain(points) and points.shape[1:] == self.centre.shape:
             from phasenet.ops.kernels.points import standardise
 
             return standardise(points, self.centre, self.gain, self.absolute, LIMIT)
         return (self.fold(points) - self.centre).mul_(self.gain).to(dtype).clamp_(-LIMIT, LIMIT)
+
+    def restored(self, means: Tensor, spreads: Tensor) -> Tensor:
+        """Return standardised means, stacked on standard deviations, in their features' own units."""
+        return torch.stack([means / self.gain + self.centre, spreads / self.gain])
 
     def forward(self, bags: Bags) -> Bags:
         bags = bags.to(self.centre.device)

@@ -100,6 +100,28 @@ def _backward(
     )
 
 
+def _slopes_by(
+    backward: Any, grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool
+) -> Tensor:
+    """Sum each point's slopes over the frequencies: its gradient along one more column, where each is 1."""
+    return backward(grad, pad(points, (0, 1)), offsets, pad(frequencies, (0, 1), value=1), None, True, False, tilted)[
+        0
+    ][:, -1].contiguous()
+
+
+def _slopes(grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+    if not (points.is_cpu and points.dtype == torch.float32):
+        return _slopes_by(_backward, grad, points, offsets, frequencies, tilted)
+    backend: Any = kernels.select(points.device, points.dtype, points.shape[1])
+    found = points.new_empty(len(points))  # on a CPU, one column of a gradient would cost as much as a vector of them
+    backend.backward(*_contiguous(grad, points, offsets, frequencies), None, False, False, tilted, found)
+    return found
+
+
+def _slopes_shape(grad: Tensor, points: Tensor, offsets: Tensor, frequencies: Tensor, tilted: bool) -> Tensor:
+    return points.new_empty(points.shape[0])
+
+
 def _forward_shape(points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None = None) -> Tensor:
     return points.new_empty(offsets.shape[0] - 1, frequencies.shape[0], 2)
 
@@ -133,10 +155,10 @@ def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         grad_points, grad_frequencies = backward(grad, *inputs, for_points, for_frequencies, tilted)
         found[0], found[2] = grad_points if for_points else None, grad_frequencies if for_frequencies else None
     if any(for_weights):
-        # A term is its own slope along one more column, in which each frequency is 1, after a quarter turn for φ.
+        # A term is its own slope in its angle, after a quarter turn for φ.
         grad = grad if tilted else torch.stack([-grad[..., 1], grad[..., 0]], -1)
-        points, frequencies = pad(points, (0, 1)), pad(frequencies, (0, 1), value=1)
-        found[3] = backward(grad, points, offsets, frequencies, None, True, False, tilted)[0][:, -1]
+        slopes: Any = partial(_slopes_by, backward) if torch.is_grad_enabled() else torch.ops.phasenet.slopes.default
+        found[3] = slopes(grad, points, offsets, frequencies, tilted)
     return tuple(found)
 
 
@@ -149,6 +171,7 @@ def _register(name: str, run: Any, shapes: Any) -> None:
 
 _library = torch.library.Library("phasenet", "DEF")
 _register("gradients", _backward, _backward_shapes)
+_register("slopes", _slopes, _slopes_shape)
 for _name, _tilted in ("ecf", False), ("tilted", True):
     _register(_name, partial(_forward, _tilted), _forward_shape)
     torch.library.register_autograd(

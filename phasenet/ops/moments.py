@@ -1,10 +1,24 @@
-"""Centres and spreads that a few wild values do not move."""
+"""Centres, spreads and higher moments."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from phasenet.ops.tensors import Floats
+from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import Floats, is_plain
 
-__all__ = ["robust_moments"]
+__all__ = ["bag_moments", "robust_moments"]
+
+
+def bag_moments(bags: Bags) -> Tensor:
+    """Return each bag's means, and its second, third and fourth central moments: shape ``(4, B, d)``, in float64."""
+    if is_plain(bags.points):
+        from phasenet.ops.kernels import points
+
+        return points.bag_moments(bags.points, bags.offsets, bags.weights)
+    bags = bags.to(torch.float64)
+    deviations = bags.points - bags.per_point(means := bags.means())
+    return torch.stack([means, *(bags.with_points(deviations**power).means() for power in (2, 3, 4))])
 
 
 def robust_moments(values: Floats) -> tuple[Floats, Floats]:

@@ -8,10 +8,23 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from phasenet.errors import InputError, NotANumber
 
-__all__ = ["BLOCK_VALUES", "LARGEST", "Floats", "Integers", "all_finite", "as_floats", "offsets_of", "on_host", "runs"]
+__all__ = [
+    "BLOCK_VALUES",
+    "LARGEST",
+    "Floats",
+    "Integers",
+    "all_finite",
+    "as_floats",
+    "interpolated",
+    "is_plain",
+    "offsets_of",
+    "on_host",
+    "runs",
+]
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -47,6 +60,18 @@ def on_host(values: Any) -> Any:
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
         return [on_host(item) for item in values]
     return values.numpy(force=True) if isinstance(values, Tensor) else values
+
+
+def is_plain(points: Tensor) -> bool:
+    """Return whether the points are mere numbers in main memory, whose use no gradient or graph has to record."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or points.requires_grad or not points.is_cpu:
+        return False
+    return points.dtype in (torch.float32, torch.float64) and forward_ad.unpack_dual(points).tangent is None
+
+
+def interpolated(x: Tensor, knots: Tensor, values: Tensor) -> Tensor:
+    """Return, at ``(B,)`` places, the broken line through ``(K, ...)`` values at rising knots. Its ends are level."""
+    return values[0] + ((x[:, None] - knots[:-1]) / knots.diff()).clamp(0, 1) @ values.diff(dim=0)
 
 
 def all_finite(values: Tensor) -> bool:

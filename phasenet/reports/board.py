@@ -1,4 +1,4 @@
-"""A finished run's summaries for TensorBoard."""
+"""A run's summaries for TensorBoard."""
 
 import io
 from collections.abc import Mapping
@@ -6,13 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.image import imread
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
 from phasenet.evaluation.assessment import Assessment
 from phasenet.reports.text import flatten
 
-__all__ = ["log_results"]
+__all__ = ["log_results", "read_losses"]
+
+
+def read_losses(folder: Path) -> dict[str, dict[int, float]]:
+    """Return the training and the validation loss of each epoch that a run logged."""
+    events = EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
+    tags = [tag for tag in ("train/loss", "validation/loss") if tag in events.Tags()["scalars"]]
+    return {tag: dict(sorted({own.step + 1: own.value for own in events.Scalars(tag)}.items())) for tag in tags}
 
 
 def log_results(folder: Path, result: Assessment, config: Mapping[str, Any], images: Mapping[str, bytes]) -> None:

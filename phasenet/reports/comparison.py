@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from phasenet.reports.figures import label, new_figure, png
-from phasenet.reports.page import write_page
+from phasenet.reports.page import Section, write_page
 from phasenet.system.files import write_json
 from phasenet.twosample import Comparison
 
@@ -76,11 +76,5 @@ def write_comparison(folder: Path, result: Comparison, sources: dict[str, str]) 
             for (name, source), rows in zip(sources.items(), result.rows, strict=True)
         ),
     ]
-    write_page(
-        folder / "report.html",
-        "Do x and y differ?",
-        result.headline,
-        notes,
-        {"amplitude and phase": png(amplitude_and_phase(result))},
-        tables,
-    )
+    section = Section("", notes, tables, {"amplitude and phase": png(amplitude_and_phase(result))})
+    write_page(folder / "report.html", "Do x and y differ?", result.headline, [section])

@@ -1,26 +1,22 @@
-"""Figures of a model's results."""
+"""Figures of a model's accuracy."""
+
+from collections.abc import Iterator
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from phasenet.evaluation.assessment import Assessment
 from phasenet.ops.tensors import Floats
-from phasenet.reports.figures import label, new_figure
-from phasenet.reports.summary import LABELS
+from phasenet.reports.figures import label, legend, new_figure
+from phasenet.reports.rows import LABELS
 
-__all__ = [
-    "amplitudes_of_test_bags",
-    "confusion",
-    "error_against_noise",
-    "feature_reliance",
-    "predicted_against_true",
-    "reliability",
-    "residuals",
-]
+__all__ = ["calibration", "confusion", "error_against_noise", "intervals", "predicted_against_true", "residuals", "roc"]
 
 MOST_POINTS = 5000  # in a scatter plot
-MOST_TARGETS = 4
+MOST_TARGETS, MOST_CLASSES, MOST_INTERVALS = 3, 10, 80
 
 
 def _each_target(result: Assessment) -> tuple[Figure, list[tuple[Axes, str, Floats, Floats]]]:
@@ -37,7 +33,7 @@ def predicted_against_true(result: Assessment) -> Figure:
     for panel, name, true, predicted in panels:
         panel.scatter(true, predicted, s=9, alpha=0.5, linewidths=0)
         panel.axline((true[0], true[0]), slope=1, color="0.4", linewidth=1)
-        label(panel, f"Test bags of {result.test.dataset.title}", f"true {name}", f"predicted {name}")
+        label(panel, "Held-out bags", f"true {name}", f"predicted {name}")
     return figure
 
 
@@ -47,19 +43,29 @@ def residuals(result: Assessment) -> Figure:
     for panel, name, true, predicted in panels:
         panel.scatter(predicted, true - predicted, s=9, alpha=0.5, linewidths=0)
         panel.axhline(0, color="0.4", linewidth=1)
-        label(panel, f"Residuals on {result.test.dataset.title}", f"predicted {name}", "true − predicted")
+        label(panel, "Residuals", f"predicted {name}", "true − predicted")
     return figure
 
 
-def amplitudes_of_test_bags(result: Assessment) -> Figure:
-    """Plot the distribution of |φ| over test bags and frequencies, as the paper's Figure F.8 does."""
-    figure, (panel,) = new_figure()
-    counts, edges = np.histogram(result.model.amplitudes(result.test.sample_bags(512)).cpu().clamp(max=1), 50, (0, 1))
-    panel.stairs(counts / counts.sum(), edges, fill=True)
-    floor = np.median(result.test.sizes) ** -0.5
-    panel.axvline(floor, color="0.4", linestyle="--", linewidth=1, label="1 / √n: below it, a phase is noise")
-    panel.legend(frameon=False)
-    label(panel, f"Amplitudes on {result.test.dataset.title}", "|φ|", "share of bags and frequencies")
+def intervals(result: Assessment) -> Figure:
+    """Plot the first target's intervals and true values, for bags from the lowest prediction to the highest."""
+    (figure, (panel,)), prediction = new_figure(size=(9.6, 3.6)), result.prediction
+    assert prediction.bounds is not None
+    order = prediction.values[:, 0].argsort()
+    shown = order[np.linspace(0, len(order) - 1, min(len(order), MOST_INTERVALS)).round().astype(int)]
+    (lower, upper), true, places = prediction.bounds[:, shown, 0], result.test.targets[shown, 0], np.arange(len(shown))
+    inside = (lower <= true) & (true <= upper)
+    panel.vlines(places, lower, upper, linewidth=4, alpha=0.35, label="90% interval")
+    panel.plot(places[inside], true[inside], ".", color="0.15", label="true value, inside")
+    panel.plot(places[~inside], true[~inside], "x", color="tab:red", markersize=5, label="true value, outside")
+    panel.set_xticks([])
+    legend(panel)
+    label(
+        panel,
+        "Intervals",
+        f"{len(shown)} of the {len(order)} bags, evenly spaced in the order of their predictions",
+        prediction.schema.targets[0],
+    )
     return figure
 
 
@@ -74,23 +80,8 @@ def error_against_noise(result: Assessment) -> Figure:
     panel.axhline(metrics["mean_predictor"][error], color="0.4", linestyle="--", linewidth=1, label="mean predictor")
     panel.set_ylim(bottom=0)
     panel.legend(frameon=False)
-    title = f"{metrics['noise_family']} noise on {result.test.dataset.title}"
+    title = f"Error under {metrics['noise_family']} noise"
     label(panel, title, "noise level (ratio of variances)", f"test {LABELS[error]}")
-    return figure
-
-
-def feature_reliance(result: Assessment) -> Figure:
-    """Plot the rise in error when a feature comes from another bag, for the features with the most."""
-    (figure, (panel,)), rises = new_figure(), result.metrics["reliance"]["features"]
-    names = sorted(rises, key=rises.get)[-16:]
-    panel.barh(range(len(names)), [rises[name] for name in names], height=0.6)
-    panel.set_yticks(range(len(names)), [name[:24] for name in names], parse_math=False)
-    label(
-        panel,
-        f"Features used on {result.test.dataset.title}",
-        f"rise in {LABELS[result.metrics['error']]} if taken from another bag",
-        "",
-    )
     return figure
 
 
@@ -105,21 +96,39 @@ def confusion(result: Assessment) -> Figure:
         panel.set_yticks(range(len(names)), names, parse_math=False)
         for (row, column), count in np.ndenumerate(counts):
             panel.text(column, row, str(count), ha="center", va="center")
-    label(panel, f"Test bags of {result.test.dataset.title}", "predicted class", "true class")
+    label(panel, "Confusion matrix", "predicted class", "true class")
     return figure
 
 
-def reliability(result: Assessment) -> Figure:
-    """Plot how often the predicted class is right against its predicted probability."""
+def _each_class(result: Assessment) -> Iterator[tuple[str, Floats, NDArray[np.bool_]]]:
+    """Yield the name, probabilities and members of each class that is present. Of two, one says it all."""
+    classes = result.model.schema.classes
+    for number in range(len(classes) == 2, min(len(classes), MOST_CLASSES)):
+        if 0 < (members := result.test.targets[:, 0] == number).sum() < len(members):
+            yield f" {classes[number][:24]}", result.prediction.values[:, number], members  # a leading _ hides a name
+
+
+def roc(result: Assessment) -> Figure:
+    """Plot each class's ROC curve against the rest."""
+    from torchmetrics.functional.classification import binary_roc  # slow to import
+
     figure, (panel,) = new_figure()
-    sure, right = result.prediction.values.max(1), result.prediction.values.argmax(1) == result.test.targets[:, 0]
-    parts = np.array_split(sure.argsort(), np.clip(len(sure) // 20, 1, 10))
-    panel.plot([sure[part].mean() for part in parts], [right[part].mean() for part in parts], marker="o")
-    panel.axline((1, 1), slope=1, color="0.4", linewidth=1)
-    label(
-        panel,
-        f"Probabilities on {result.test.dataset.title}",
-        "probability of the predicted class",
-        "share that is right",
-    )
+    for name, probabilities, members in _each_class(result):
+        curve = binary_roc(torch.tensor(probabilities), torch.tensor(members))[:2]
+        panel.plot(*curve, label=f"{name}: AUC {torch.trapezoid(curve[1], curve[0]):.2f}")
+    panel.plot([0, 1], [0, 1], color="0.4", linewidth=1, label=" chance")
+    legend(panel)
+    label(panel, "ROC", "share of the other bags that are called it", "share of the class's bags that are called it")
+    return figure
+
+
+def calibration(result: Assessment) -> Figure:
+    """Plot how often a bag is of a class against its predicted probability."""
+    figure, (panel,) = new_figure()
+    for name, probabilities, members in _each_class(result):
+        parts = np.array_split(probabilities.argsort(), np.clip(len(members) // 15, 2, 10))
+        panel.plot(*([own[part].mean() for part in parts] for own in (probabilities, members)), marker="o", label=name)
+    panel.plot([0, 1], [0, 1], color="0.4", linewidth=1, label=" calibrated")
+    legend(panel)
+    label(panel, "Calibration", "predicted probability", "share of those bags in the class")
     return figure

@@ -1,16 +1,19 @@
-"""The table of predictions."""
+"""The tables of predictions and of points' influences."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from phasenet.models import Prediction
-from phasenet.schema import Schema
-from phasenet.tables.writer import write_table
+from phasenet.models import BagModel, Prediction
+from phasenet.schema import FILE_STEP, Schema
+from phasenet.tables.dataset import Dataset
+from phasenet.tables.writer import write_blocks, write_table
 
-__all__ = ["label_columns", "prediction_columns", "write_predictions"]
+__all__ = ["influence_names", "label_columns", "prediction_columns", "write_influences", "write_predictions"]
 
 Column = tuple[str, Any]
 
@@ -38,6 +41,37 @@ def prediction_columns(prediction: Prediction) -> list[Column]:
     return columns
 
 
+def influence_names(schema: Schema) -> list[str]:
+    """Return the names of the columns of influences: one for each target, or for each class."""
+    names = schema.classes or schema.targets
+    return [f"influence_{name}" for name in names] if len(names) > 1 else ["influence"]
+
+
+def _marked(columns: list[Column], simulated: bool) -> list[Column]:
+    return [*columns, ("data", pa.repeat("simulated", len(columns[0][1])))] if simulated else columns
+
+
 def write_predictions(path: Path, bag: str, ids: list[str], columns: list[Column], simulated: bool) -> None:
     """Write a row for each bag, with a column that says so if the model or the bags come from simulated data."""
-    write_table(path, [(bag, ids), *columns, *([("data", ["simulated"] * len(ids))] if simulated else [])])
+    write_table(path, _marked([(bag, ids), *columns], simulated))
+
+
+def write_influences(path: Path, model: BagModel, data: Dataset, files: list[Path]) -> None:
+    """Write a row for each point of a data set whose last feature is ``SOURCE``, a block at a time."""
+    schema, sources, paths = model.schema, data.bags.points[:, -1].numpy(), pa.array(map(str, files))
+
+    def blocks() -> Iterator[list[Column]]:
+        first = 0
+        for block, found in model.influences(data.bags.with_points(data.bags.points[:, :-1])):
+            start, bags = data.bags.host_offsets[first], np.arange(len(block)).repeat(np.diff(block.host_offsets))
+            file, row = np.divmod(sources[start : start + len(found)].astype(np.int64), FILE_STEP)
+            columns = [(data.schema.key, pa.DictionaryArray.from_arrays(bags, data.ids[first : first + len(block)]))]
+            columns += [("source", pa.DictionaryArray.from_arrays(file - 1, paths))] * (len(files) > 1)
+            columns += [
+                ("row", row),
+                *zip(influence_names(schema), found.T.contiguous().numpy(force=True), strict=True),
+            ]
+            yield _marked(columns, model.origin.simulated)
+            first += len(block)
+
+    write_blocks(path, blocks())

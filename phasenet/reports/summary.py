@@ -1,80 +1,14 @@
-"""A run's results in words and short tables."""
+"""A run's results in words."""
 
 from typing import Any
 
 from phasenet.evaluation.assessment import Assessment
+from phasenet.reports.rows import LABELS, group_rows, noise_rows, score_rows
 from phasenet.reports.text import aligned
 
-__all__ = ["LABELS", "group_rows", "quartile_rows", "reliance_text", "score_rows", "scored_bags", "summary", "verdict"]
+__all__ = ["drivers_text", "reliance_text", "scored_bags", "summary", "verdict"]
 
 PRINTED_GROUPS = 12
-LABELS = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "log_loss": "log loss",
-    "accuracy": "accuracy",
-    "auc": "AUC",
-    "coverage": "90% interval covers",
-    "width": "its width",
-    "bias": "bias",
-}
-
-
-def _cell(name: str, value: float | None) -> str:
-    return "" if value is None else format(value, {"coverage": ".0%", "r2": "z.3f"}.get(name, "#.4g"))
-
-
-def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
-    """Return a header and a row each for the mean predictor, the model, and every noise level."""
-    names = [name for name in LABELS if name in metrics["test"]]
-    rows = [
-        [
-            "",
-            *(LABELS[name] for name in names),
-            f"{LABELS[metrics['error']]} of 90% of the draws" if metrics["noise"] else "",
-        ]
-    ]
-
-    def add(title: str, scores: dict[str, Any], band: str = "") -> None:
-        rows.append([title, *(_cell(name, scores.get(name)) for name in names), band])
-        for target, own in scores.get("targets", {}).items():
-            add(f"  {target}", own)
-
-    add("mean predictor", metrics["mean_predictor"])
-    add(metrics["model"], metrics["test"])
-    ranges = (metrics["confidence"].get(name) for name in names)
-    cells = (" to ".join(_cell(name, end) for end in ends or []) for name, ends in zip(names, ranges, strict=True))
-    rows.append(["  95% confidence", *cells, ""])
-    for noisy in metrics["noise"]:
-        add(
-            f"  + {metrics['noise_family']} noise, level {noisy['level']:g}",
-            noisy,
-            f"{noisy['p05']:#.4g} to {noisy['p95']:#.4g}",
-        )
-    return rows
-
-
-def quartile_rows(parts: list[dict[str, Any]]) -> list[list[str]]:
-    """Return a header, and a row for each range of targets or of sizes."""
-    names = [name for name in ("bias", "coverage", "width") if name in parts[0]]
-    rows = [
-        [f"{p['from']:.6g} to {p['to']:.6g}", str(p["bags"]), *(_cell(name, p[name]) for name in names)] for p in parts
-    ]
-    return [["range", "bags", *(LABELS[name] for name in names)], *rows]
-
-
-def group_rows(metrics: dict[str, Any], most: int) -> list[list[str]]:
-    """Return a header and a row for each group, or for the ``most`` groups with the largest errors."""
-    error, groups = metrics["error"], metrics["by_group"]
-    shown = groups if len(groups) <= most else sorted(groups, key=lambda own: -own[error])[:most]
-    rows = [
-        [own["group"], str(own["bags"]), _cell(error, own[error]), _cell(error, own["mean_predictor"])] for own in shown
-    ]
-    return [
-        ["group" if shown is groups else f"worst of {len(groups)} groups", "bags", LABELS[error], "mean predictor's"],
-        *rows,
-    ]
 
 
 def scored_bags(result: Assessment) -> str:
@@ -113,14 +47,32 @@ def reliance_text(metrics: dict[str, Any]) -> str:
     )
 
 
+def drivers_text(result: Assessment) -> str:
+    """Say, in one sentence, which points drive the predictions."""
+    if result.drivers is None:
+        return ""
+    clauses = [
+        f"that {side.title} "
+        + (
+            f"have {', '.join(f'{word} {name}' for name, word in side.traits.items())}"
+            if side.traits
+            else "stand out in no one column"
+        )
+        for side in result.drivers.sides
+    ]
+    return f"The points {'; those '.join(clauses)}."
+
+
 def summary(result: Assessment) -> str:
     """Return the text that a command prints."""
     dataset, metrics = result.test.dataset, result.metrics
     heading = f"{dataset.title}: {', '.join(metrics['targets'])} of {scored_bags(result)}"
     lines = ["", heading, aligned(score_rows(metrics)), ""]
+    if metrics["noise"]:
+        lines += [aligned(noise_rows(metrics)), ""]
     if 0 < len(metrics.get("by_group", [])) <= PRINTED_GROUPS:
         lines += [aligned(group_rows(metrics, PRINTED_GROUPS)), ""]
-    lines += [verdict(metrics), reliance_text(metrics)]
+    lines += filter(None, [verdict(metrics), reliance_text(metrics), drivers_text(result)])
     if metrics["noise"] and getattr(result.model.settings, "noise", None) == 0:
         lines.append(
             "It was not prepared for noise. model.noise=3 trades some clean accuracy for much less noisy error."

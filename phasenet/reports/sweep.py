@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from phasenet.reports.figures import label, new_figure, png
-from phasenet.reports.summary import LABELS
+from phasenet.reports.rows import LABELS
 from phasenet.reports.text import aligned, flatten
 from phasenet.system.files import atomic
 from phasenet.tables.writer import write_table

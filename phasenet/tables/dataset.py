@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,9 @@ class Dataset:
 
     @property
     def title(self) -> str:
-        """The name to show, which says so if the data is simulated."""
+        """The name to show: that of the user's file, if there is one. It says so if the data is simulated."""
+        if path := self.options.get("path"):
+            return "/".join(Path(path).parts[-2 if "*" in Path(path).name else -1 :])
         return f"{self.name} (simulated)" if self.simulated else self.name
 
     @property
@@ -169,9 +172,9 @@ class Subset:
         """Copy all the selected bags."""
         return self.dataset.bags[self.index]
 
-    def blocks(self) -> Iterator[Bags]:
-        """Copy the selected bags a few at a time."""
-        parts = runs(self.sizes, BLOCK_BAGS, BLOCK_VALUES // self.width)
+    def blocks(self, width: int = 0) -> Iterator[Bags]:
+        """Copy the selected bags a few at a time, as :meth:`Bags.blocks` does."""
+        parts = runs(self.sizes, BLOCK_BAGS, BLOCK_VALUES // max(self.width, width))
         return (self[part].gather() for part in parts)
 
     def sample_bags(self, count: int = 1024) -> Bags:

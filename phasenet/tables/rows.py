@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from phasenet.errors import InputError, NotANumber
 from phasenet.ops.tensors import LARGEST, Floats, Integers
-from phasenet.schema import Schema, find_column
+from phasenet.schema import FILE_STEP, SOURCE, Schema, find_column
 from phasenet.tables.cache import Table, cached
 from phasenet.tables.cells import Categories, Classes, Names, Numbers, Place, changes, missing_cells, take
 from phasenet.tables.dialect import Dialect
@@ -37,6 +37,7 @@ def gather(source: Any, schema: Schema, dialect: Dialect, ignored: Sequence[str]
     Points that are too many for memory are converted once, and then mapped from the user's cache.
     """
     wanted = [*filter(None, [schema.bag]), *schema.names, *schema.tags, *schema.per_bag]
+    wanted = [name for name in wanted if name != SOURCE]
     if isinstance(source, str | Path):
         files = find_files(source)
 
@@ -67,7 +68,7 @@ class _Reading:
         self.facts = {name: target if name in schema.targets else Names() for name in schema.per_bag}
         self.per_bag = np.empty((len(self.facts), 0))  # NaN until a bag's first row
         self.categories: dict[str, Categories] = {}
-        self.dropped = 0
+        self.dropped = self.files = 0
 
     def add_sheet(self, sheet: Sheet, name: str) -> None:
         """Read a file. If no column says which bag a row is in, they are all in the one with this name."""
@@ -79,7 +80,7 @@ class _Reading:
             self.features = [own for own in unused if not has_columns(self.ignored, [own])]
             if not self.features:
                 raise InputError(f"{sheet.title} has no columns left to use as features")
-        features = [find(wanted) for wanted in self.features]
+        features = [find(wanted) for wanted in self.features if wanted != SOURCE]
         for own in filter(lambda own: has_columns(self.schema.categorical, [own]), self.features):
             self.categories.setdefault(own, Categories(self.dialect, self.schema.categories.get(own)))
         chosen = bag + features + others
@@ -91,10 +92,16 @@ class _Reading:
         self.numbers.grouping = sheet.grouping
         self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
         names, rows = [self.bag_column, *(sheet.names[position] for position in features + others)], 0
+        self.files, numbered = self.files + 1, SOURCE in self.features
+        if numbered:
+            names.insert(len(self.features), SOURCE)
         for batch in sheet.batches(chosen):
             if not bag:
                 same = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int8), [name])
                 batch = Batch([same, *batch.columns], batch.rows)
+            if numbered:
+                places = self.files * FILE_STEP + rows + np.arange(len(batch.rows), dtype=np.float64)
+                batch.columns.insert(len(self.features), pa.array(places))
             if len(batch.rows):
                 self._add_batch(batch, sheet.title, names, self.features)
             rows += len(batch.rows)
@@ -169,8 +176,8 @@ class _Reading:
         if len(present) < len(names):
             log.warning("%s: %d bags have no rows left", title, len(names) - len(present))
         ids, bags = [names[code] for code in present], self.packer.finish()
-        if features:
-            refuse_totals(bags, ids, len(features), title)
+        if count := len(features) - (SOURCE in features):
+            refuse_totals(bags, ids, count, title)
         if self.schema.features is None:
             numeric = [name if not has_columns(self.schema.with_roles, [name]) else None for name in features]
             refuse_row_numbers(bags, numeric, title, self.dialect.option("features"))

@@ -11,13 +11,14 @@ from torch import Tensor
 
 from phasenet.datasets import Parts, Subset
 from phasenet.models import BagModel
-from phasenet.models.auto import AutoModel
+from phasenet.models.auto import LEAST_LEVEL, AutoModel
 from phasenet.models.core import Core
 from phasenet.models.stack import Features, Stack
 from phasenet.nn.noise import Family, with_training_noise
 from phasenet.ops.bags import Bags
 from phasenet.ops.tensors import Floats
 from phasenet.training.blurring import Blurred, with_blurred_copies
+from phasenet.training.caution import fit_caution
 from phasenet.training.job import Fit, Job
 from phasenet.training.mixing import Opinions, fit_intervals, fit_mix
 from phasenet.training.network import fit_network
@@ -29,7 +30,6 @@ MOST_BAGS = 3000  # that the choices are made on. The clean stack is then solved
 NOISY_ROWS, NOISY_POINTS = 4800, 900_000  # each bag gets 2 to 20 noisy copies, up to about these totals
 FAMILIES: list[Family] = ["gaussian", "student_t"]  # the copies take turns, since K is sensitive to the noise's tails
 LANDMARKS = 1600
-LEAST_LEVEL = 0.05  # added to a noise level before its logarithm is taken
 
 CLEAN_PLAN: Plan = {
     "all": (LANDMARKS, ["gaussian"]),
@@ -148,5 +148,6 @@ def fit_auto(model: BagModel, job: Job) -> Fit:
             blocks = ((core.features(core.views(block)), labels[rows]) for rows, block in _blocks(model, everything))
             landmarks, _ = _look(model, bags[:LANDMARKS], np.zeros((1, LANDMARKS)), 1, rng)
             refit_stack(core.clean, terms, CLEAN_PLAN, landmarks, blocks)
+    fit_caution(model, everything, job.seed)
     kept = np.flatnonzero(~unseen.levels.any(1)) if isinstance(unseen, Blurred) else slice(None)
     return Fit(model, chosen | _weights(core, terms), model.decode(outputs[0, : len(unseen)])[kept], unseen[kept])

@@ -8,6 +8,7 @@ from phasenet.models import BagModel, Settings
 from phasenet.models.settings import AutoSettings, NetworkSettings, RidgeSettings, RobustSettings, TwoLevelSettings
 from phasenet.tables.roles import surveyed
 from phasenet.training.auto import fit_auto
+from phasenet.training.caution import fit_caution
 from phasenet.training.job import Fit, Job
 from phasenet.training.network import fit_network
 from phasenet.training.ridge import fit_ridge
@@ -24,8 +25,7 @@ def _held_out(fitter: Fitter) -> Fitter:
     def run(model: BagModel, job: Job) -> Fit:
         model.fit_encoding(job.parts.train)
         fitted = fitter(model, job)
-        if bags := job.parts.calibration:
-            model.calibration.fit(model.labels.misses(model.outputs(bags), model.labels.encode(bags.targets)))
+        fit_caution(model, job.parts.fitting, job.seed, job.parts.calibration)
         return fitted
 
     return run

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from phasenet.datasets import Parts, Subset
+from phasenet.evaluation.scores import error_ratio
 from phasenet.models import BagModel, Prediction
 from phasenet.training.placement import TrainerOptions
 
@@ -32,3 +35,10 @@ class Fit:
     chosen: dict[str, Any]
     validation: Prediction
     validation_bags: Subset
+
+    @property
+    def chance(self) -> bool:
+        """Whether that prediction is no better than the mean predictor's, within its 95% interval."""
+        bags, mean = self.validation_bags, self.model.labels.mean.numpy(force=True)
+        baseline = Prediction(self.model.schema, np.tile(mean, (len(bags), 1)))
+        return error_ratio(self.validation, baseline, bags.targets, bags.groups)[1] >= 1

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from phasenet.datasets import Subset
 from phasenet.models import BagModel
-from phasenet.models.auto import AutoModel
+from phasenet.models.auto import WORSENING, AutoModel
 
 __all__ = ["Opinions", "fit_intervals", "fit_mix"]
 
@@ -94,13 +94,18 @@ def fit_mix(model: BagModel, opinions: Opinions) -> Tensor:
 
 
 def _error_weights(clues: Tensor, errors: Tensor, weights: Tensor) -> Tensor:
-    """Maximise a Laplace likelihood of one target's errors, with a light prior, by Fisher scoring."""
+    """Maximise a Laplace likelihood of one target's errors, with a light prior, by Fisher scoring.
+
+    A weight that would narrow an interval as a bag gets worse is held at 0.
+    """
     prior = torch.diag(torch.tensor([1e-6, 0.5, 2.0] + [20.0] * (clues.shape[1] - 3))).to(clues)
-    found, information = torch.zeros_like(clues[0]), (clues.T * weights) @ clues + prior
+    found, information = torch.zeros_like(clues[0]), (clues.T * weights) @ clues
     found[0] = (errors.mean() + 1e-6).log()
-    for _ in range(20):
+    for step in range(30):
+        if step in (10, 15, 20):
+            prior.diagonal()[WORSENING] += 1e7 * (found[WORSENING] < 0)
         ratios = ((errors + 1e-6) / (clues @ found).exp()).clamp(max=8)
-        found += 0.7 * torch.linalg.solve(information, clues.T @ (weights * (ratios - 1)) - prior @ found)
+        found += 0.7 * torch.linalg.solve(information + prior, clues.T @ (weights * (ratios - 1)) - prior @ found)
     return found
 
 

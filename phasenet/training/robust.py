@@ -37,7 +37,7 @@ def _share_with_ridge(model: BagModel, core: RobustNetwork, validation: Subset) 
     for end in (0, 1):
         core.ridge_share.fill_(end)
         ends.append(model.outputs(bags))
-    targets = model.labels.encode(bags.targets)
+    targets = model.labels.encode(bags.targets).double()
     best = min(
         (step / 20 for step in range(21)),
         key=lambda share: model.labels.loss(ends[0].lerp(ends[1], share), targets).item(),

@@ -173,15 +173,17 @@ def _backward(
     high: int,
     dx: Array,
     dw: Array,
+    slopes: Array,
     tilted: bool,
 ) -> None:
     """Fill rows ``low`` to ``high`` of ``dx``, and add their share to ``dw``, which is packed as ``turns`` is.
 
-    ``grad`` has shape (B, blocks · WIDTH, 2), and ``w`` is the packed transpose of the frequencies. An empty ``dx``
-    or ``dw`` is skipped.
+    ``grad`` has shape (B, blocks · WIDTH, 2), and ``w`` is the packed transpose of the frequencies. ``slopes`` gets
+    each point's, summed over the frequencies. An empty output is skipped.
     """
     blocks, spans = grad.shape[1] // WIDTH, -(-d // WIDTH)
     tile, part, dx_tile = _scratch(ROWS), _scratch(max(ROWS, d)), np.zeros((ROWS, spans * WIDTH))
+    sums = _scratch(ROWS)
     first_bag = np.searchsorted(offsets, low, side="right") - 1
     for first in range(low, high, ROWS):
         rows = min(ROWS, high - first)
@@ -204,6 +206,8 @@ def _backward(
                         cos, sin = cos_sin(load(tile, i * WIDTH))
                         store(tile, i * WIDTH, (imaginary * cos - real * sin) * _weight(weights, first + i))
                 bag += 1
+            for i in range(rows if slopes.size else 0):
+                store(sums, i * WIDTH, load(tile, i * WIDTH) + (load(sums, i * WIDTH) if block else zero()))
             if dw.size:
                 _product(x, first * d, 1, d, d, rows, tile, 0, part)
                 for k in range(d):
@@ -212,6 +216,11 @@ def _backward(
                 _product(tile, 0, WIDTH, 1, rows, WIDTH, w, (span * blocks + block) * WIDTH, part)
                 for i in range(rows):
                     add_to(dx_tile, (i * spans + span) * WIDTH, load(part, i * WIDTH))
+        for i in range(rows if slopes.size else 0):
+            total = np.float32(0)
+            for lane in range(WIDTH):
+                total += sums[np.uint64(i * WIDTH + lane)]
+            slopes[first + i] = total
         if dx.size:
             for i in range(rows):
                 for k in range(d):
@@ -249,8 +258,9 @@ def backward(
     for_points: bool,
     for_frequencies: bool,
     tilted: bool,
+    slopes: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """See :class:`phasenet.ops.kernels.Backend`."""
+    """See :class:`phasenet.ops.kernels.Backend`. Any ``(N,)`` ``slopes`` get each point's, over all the frequencies."""
     (n, d), m = points.shape, frequencies.shape[0]
     blocks = -(-m // WIDTH)
     if m % WIDTH:
@@ -266,5 +276,8 @@ def backward(
     cuts = _cuts(n, m, d, most=min(64, max(8, 2**20 // (m * d))))  # each task has its own copy of dw
     grad_points = points.new_empty(n if for_points else 0, d)
     dx, dw = grad_points.numpy(), np.zeros((len(cuts) - 1, blocks if for_frequencies else 0, d, WIDTH))
-    run_tasks(lambda i: _backward(g, x, d, bounds, turns, w, own, cuts[i], cuts[i + 1], dx, dw[i], tilted), len(dw))
+    sums = np.empty(0, np.float32) if slopes is None else slopes.numpy()
+    run_tasks(
+        lambda i: _backward(g, x, d, bounds, turns, w, own, cuts[i], cuts[i + 1], dx, dw[i], sums, tilted), len(dw)
+    )
     return grad_points, torch.from_numpy(dw.sum(0).transpose(0, 2, 1).reshape(-1, d)[:m].astype(np.float32, order="C"))

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from phasenet.ops.kernels.jit import Array, kernel
+from phasenet.ops.tensors import on_host
 from phasenet.system.threads import run_ranges
 
 __all__ = ["bag_moments", "scale_bags", "standardise"]
@@ -59,26 +60,36 @@ def scale_bags(points: Tensor, offsets: Tensor, factors: Tensor) -> Tensor:
 
 
 @kernel
-def _bag_moments(x: Array, offsets: Array, low: int, high: int, means: Array, spreads: Array) -> None:
+def _bag_moments(x: Array, offsets: Array, weights: Array | None, low: int, high: int, out: Array) -> None:
     d = x.shape[1]
-    sums, squares = np.empty(d), np.empty(d)
+    means, seconds, thirds, fourths = np.empty(d), np.empty(d), np.empty(d), np.empty(d)
     for bag in range(low, high):
-        rows = x[offsets[bag] : offsets[bag + 1]]
-        sums[:] = 0
-        squares[:] = 0
+        first, total = offsets[bag], 0.0
+        rows = x[first : offsets[bag + 1]]
+        means[:], seconds[:], thirds[:], fourths[:] = 0, 0, 0, 0
         for i in range(len(rows)):
+            weight = 1.0 if weights is None else weights[first + i]
+            total += weight
             for k in range(d):
-                shifted = rows[i, k] - rows[0, k]  # a constant gives exactly 0
-                sums[k] += shifted
-                squares[k] += shifted * shifted
+                means[k] += weight * rows[i, k]
         for k in range(d):
-            mean = sums[k] / len(rows)
-            means[bag, k], spreads[bag, k] = rows[0, k] + mean, np.sqrt(max(0.0, squares[k] / len(rows) - mean * mean))
+            means[k] /= total
+        for i in range(len(rows)):
+            weight = 1.0 if weights is None else weights[first + i]
+            for k in range(d):
+                deviation = rows[i, k] - means[k]
+                square = weight * deviation * deviation
+                seconds[k] += square
+                thirds[k] += square * deviation
+                fourths[k] += square * deviation * deviation
+        for k in range(d):
+            out[0, bag, k], out[1, bag, k] = means[k], seconds[k] / total
+            out[2, bag, k], out[3, bag, k] = thirds[k] / total, fourths[k] / total
 
 
-def bag_moments(points: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each bag's means and standard deviations, both ``(B, d)``, for float64 points on any device."""
-    x, bounds = points.contiguous().numpy(force=True), offsets.numpy(force=True)
-    means, spreads = np.empty((2, len(bounds) - 1, x.shape[1]))
-    run_ranges(lambda low, high: _bag_moments(x, bounds, low, high, means, spreads), len(means), x.size)
-    return torch.from_numpy(means).to(points.device), torch.from_numpy(spreads).to(points.device)
+def bag_moments(points: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+    """See :func:`phasenet.ops.moments.bag_moments`."""
+    x, bounds, own = points.contiguous().numpy(), offsets.numpy(), on_host(weights)
+    out = np.empty((4, len(bounds) - 1, x.shape[1]))
+    run_ranges(lambda low, high: _bag_moments(x, bounds, own, low, high, out), len(bounds) - 1, x.size)
+    return torch.from_numpy(out)
