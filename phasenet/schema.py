@@ -161,7 +161,7 @@ class Schema(Options):
         weight = self.weight and spelled("weight", [self.weight])[0]
         found = replace(self, features=features, weight=weight, errors=errors, **lists)  # type: ignore[arg-type]
         taken = [weight, *set(errors.values()), *{*found.covariates, *found.categorical}, *{*errors, *found.absolute}]
-        if twice := [name for name in features if taken.count(name) > 1] if len(taken) > 1 else []:
+        if twice := [name for name in features if taken.count(name) > 1]:
             raise InputError(f"the column {twice[0]!r} has two roles that do not go together: give it one")
         if not set(features) - {weight, *errors.values(), *found.covariates}:
             raise InputError("no column is left to describe the points: name one that varies in a bag, as a feature")

@@ -158,9 +158,7 @@ def test_predict_and_evaluate_on_a_users_table(command, catalogue):
     found = rows("out/p.csv")
     assert [row["GROUP"] for row in found] == columns["group"][::30]
     assert [float(row["prediction"]) for row in found[1:]] == pytest.approx(load("run").predict(bags[1:]), abs=1e-6)
-    assert [row["out_of_range"] for row in found] == ["v"] + [
-        ""
-    ] * 59 and "In 1 of 60 bags, 'v' is far outside" in printed
+    assert [row["out_of_range"] for row in found] == ["v"] + [""] * 59 and "v is out of range (1)" in printed
     for output, message in ("new.csv", "would overwrite"), ("my.csv", "would overwrite"), ("p.xlsx", "should end in"):
         with pytest.raises(SystemExit, match=message):
             command("predict", "checkpoint=run/model.pt", "input=new.csv", f"output={output}")
@@ -200,7 +198,7 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         "hydra.run.dir=run",
     )
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 5
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("data:image/png") == 4
     assert "no better than chance" in page and "no better than chance" in printed
 
 

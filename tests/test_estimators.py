@@ -147,7 +147,7 @@ def test_frames_are_read_by_name_and_a_change_of_unit_is_noticed():
     with warnings.catch_warnings(action="error"):
         expected = model.predict(X)
     assert np.array_equal(model.predict([own.assign(site="a", v=-own.v)[["site", "r", "v"]] for own in X]), expected)
-    with pytest.warns(OutOfRangeWarning, match="range in r: check the units"):
+    with pytest.warns(OutOfRangeWarning, match="r is out of range.*check the units"):
         model.predict([own.assign(r=1000 * own.r) for own in X])
 
 

@@ -326,9 +326,11 @@ def test_a_width_is_learned_from_amplitude():
 def test_intervals_take_the_conformal_rank_of_unseen_bags(small):
     model = fitted(small, "lgrr").model
     assert not set(small.calibration.index) & {*small.train.index, *small.validation.index, *small.test.index}
-    errors = np.sort(np.abs(predict_subset(model, small.calibration) - small.calibration.targets)[:, 0])
-    lower, upper = model.predict_interval(small.test.gather(), 0.8)
-    assert (upper - lower) / 2 == pytest.approx(errors[int(np.ceil(0.8 * (len(errors) + 1))) - 1], rel=1e-5)
+    bags, model.caution.fallback.usual[0] = small.calibration.gather(), 1e6  # so that no bag is strange
+    model.caution.fallback.ramps += 1e6
+    lower, upper = model.predict_interval(bags, 0.8)
+    misses = np.sort(abs(model.predict(bags) - small.calibration.targets[:, 0]) / (upper - lower) * 2)
+    assert misses[int(np.ceil(0.8 * (len(misses) + 1))) - 1] == pytest.approx(1, rel=1e-4)
 
 
 def test_classification_scores_agree_with_scikit_learn():

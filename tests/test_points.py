@@ -8,7 +8,8 @@ from scipy import stats
 from phasenet import Bags
 from phasenet.nn.scaler import Scaler
 from phasenet.ops.kernels.normal import PAIRS, standard_normal
-from phasenet.ops.kernels.points import bag_moments, scale_bags
+from phasenet.ops.kernels.points import scale_bags
+from phasenet.ops.moments import bag_moments
 
 SHAPES = [(1, 1), (7, 3), (70_001, 2), (9001, 17), (500, 300)]
 
@@ -44,9 +45,12 @@ def test_standardising_can_be_traced_and_differentiated_forwards():
 def test_each_bags_moments_and_factors(n, d):
     index = np.unique(np.random.default_rng(0).integers(40, size=n), return_inverse=True)[1]
     bags = Bags.from_index(13.8 + 4e-5 * torch.randn(n, d, dtype=torch.float64), index)
-    means, spreads = bag_moments(bags.points, bags.offsets)
+    means, variances, *_ = bag_moments(bags)
     np.testing.assert_allclose(means, [bag.numpy().mean(0) for bag in bags], rtol=1e-12)
-    np.testing.assert_allclose(spreads, [bag.numpy().std(0) for bag in bags], rtol=1e-8)
+    np.testing.assert_allclose(variances, [bag.numpy().var(0) for bag in bags], rtol=1e-8)
+    weighted = bags.with_points(torch.rand(n, d, dtype=torch.float64)).with_weights(torch.rand(n) + 0.1)
+    traced = weighted.with_points(weighted.points.clone().requires_grad_())  # which takes plain PyTorch
+    torch.testing.assert_close(bag_moments(weighted), bag_moments(traced))
     expected = bags.points * bags.per_point(means)
     assert scale_bags(bags.points, bags.offsets, means).equal(expected)
 

@@ -21,8 +21,10 @@ KINDS = [*MODELS, "auto_classifier", "auto_roles", "robust_classifier"]
 
 def answers(model, bags):
     if model.schema.classes:
-        return {"labels": model.predict(bags).tolist(), "numbers": model.predict_proba(bags).tolist()}
-    return {"labels": [], "numbers": np.array([model.predict(bags), *model.predict_interval(bags)]).tolist()}
+        found = {"labels": model.predict(bags).tolist(), "numbers": model.predict_proba(bags).tolist()}
+    else:
+        found = {"labels": [], "numbers": np.array([model.predict(bags), *model.predict_interval(bags)]).tolist()}
+    return found | {"novelty": model.novelty(bags).tolist()}
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.pt")), ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -31,6 +33,9 @@ def test_saved_model_predicts_as_it_did(path):
     found = answers(load(path), expected["bags"])
     assert found["labels"] == expected["labels"]
     np.testing.assert_allclose(found["numbers"], expected["numbers"], atol=1e-3)
+    np.testing.assert_allclose(found["novelty"], expected.get("novelty", 1), rtol=1e-2)
+    far = np.array(expected["bags"][0]) + [1e4, 0, 0, 0, 0, 0][: len(expected["bags"][0][0])]
+    assert load(path).novelty([far]) < 0.01 and len(load(path).explain([far])[0]) == len(far)
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/runs/*.pt")), ids=lambda path: f"{path.parts[-3]}-{path.stem}")
@@ -49,7 +54,8 @@ def test_the_commands_use_a_saved_run_as_they_did(path, command):
         return [float(cell) if cell[:1].isdigit() else cell for row in rows for cell in row]
 
     command("predict", f"checkpoint={path}", *expected["predict"])
-    found = list(csv.reader(Path("predictions.csv").read_text().splitlines()))[:6]
+    rows, header = csv.DictReader(Path("predictions.csv").read_text().splitlines()), expected["predicted"][0]
+    found = [header, *([row[name] for name in header] for row in rows)][:6]
     assert cells(found) == pytest.approx(cells(expected["predicted"]), abs=1e-3)
     command("evaluate", f"checkpoint={path}", "noise=none", "hydra.run.dir=run")
     metrics = json.loads(Path("run/metrics.json").read_text())

@@ -198,5 +198,5 @@ def test_written_text_is_not_a_formula(tmp_path):
         tmp_path / "out.csv", [("=id", ["=1+1", "@a", "-2+3", "-5", "007"]), ("y", -np.ones(5)), ("y", np.ones(5))]
     )
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
-    assert rows[:2] == [["'=id", "y", "y_"], ["'=1+1", "-1.0", "1.0"]]
+    assert rows[:2] == [["'=id", "y", "y_"], ["'=1+1", "-1", "1"]]
     assert [row[0] for row in rows[2:]] == ["'@a", "'-2+3", "-5", "007"]

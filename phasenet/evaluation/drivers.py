@@ -14,7 +14,8 @@ __all__ = ["Drivers", "Side", "drivers"]
 
 MOST_BAGS, MOST_POINTS = 512, 50_000  # in all, that are explained; and that stand for all the points
 MOST_SIDES, MOST_TRAITS = 6, 4
-FEWEST_POINTS = 30
+FEWEST_POINTS = 80
+LEAST_PUSH = 0.2  # of a side that is worth describing, over the strongest one's
 # A trait moves the mean rank, from 0 to 1, or the mean distance from the middle rank, by at least this much.
 LEAST_SHIFT, LEAST_SPREADING = 0.15, 0.08
 
@@ -57,7 +58,7 @@ def _side(title: str, points: Floats, pushes: Floats, ordered: Floats, names: li
     """Describe the fewest points that hold half of the squared pushes, given each column's values in order."""
     order = np.argsort(-pushes)
     squares = np.cumsum(pushes[order].clip(0) ** 2)
-    chosen = points[order[: max(min(FEWEST_POINTS, len(order) // 4 + 1), squares.searchsorted(squares[-1] / 2))]]
+    chosen = points[order[: max(min(FEWEST_POINTS, len(order) // 20 + 1), squares.searchsorted(squares[-1] / 2))]]
 
     def ranks(values: Floats) -> NDArray[np.float64]:
         both = [
@@ -86,4 +87,6 @@ def drivers(trials: Sequence[tuple[BagModel, Subset]]) -> Drivers:
     else:
         sides = {f"raise {schema.targets[0]}": pushes[:, 0], f"lower {schema.targets[0]}": -pushes[:, 0]}
     ordered = np.sort(points[np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]], 0)
-    return Drivers(names, ordered, [_side(title, points, own, ordered, names) for title, own in sides.items()])
+    strengths = {title: np.linalg.norm(own.clip(0)) for title, own in sides.items()}
+    strong = [title for title in sides if strengths[title] >= LEAST_PUSH * max(strengths.values())]
+    return Drivers(names, ordered, [_side(title, points, sides[title], ordered, names) for title in strong])

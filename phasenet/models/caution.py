@@ -40,7 +40,7 @@ class Caution(nn.Module):
         surprises = novelty.surprises(signs := novelty(profile.facts, profile.sizes))
         # An answer well beyond the training labels is a sign too, and may be right or wild.
         limited, guessed = answers.clamp(*self.fallback.limits), novelty.named(surprises).labels
-        excess = (answers - limited).detach().abs().float().clamp(max=3)
+        excess = (answers - limited).detach().abs().float().clamp(max=1)
         guessed.copy_(guessed.where(excess == 0, guessed.maximum(novelty.alarm + 0.1 + excess)))
         variances, scores = (scales.float() * self.unit).square() + excess.square(), surprises.amax(1)
         answers, variances = self.fallback(limited, variances, novelty.named(signs), novelty.named(surprises), scores)

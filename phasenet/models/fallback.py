@@ -12,7 +12,7 @@ __all__ = ["RUNGS", "Fallback", "Ladder", "Rung"]
 
 RUNGS = 8
 WIDENING = 0.3  # an error scale grows as the p-value to minus this power
-HALF_TRUST = 12.0  # the strangeness at which an answer is halfway to the prior
+HALF_TRUST = 10.0  # the strangeness at which an answer is halfway to the prior
 
 
 class Rung(NamedTuple):
@@ -98,6 +98,6 @@ class Fallback(nn.Module):
             )
             answers, usual = (answers + taken * move).clamp(*self.limits), usual.maximum(usual.lerp(rung.usual, heeded))
         strangeness = ((scores[:, None] - usual[:, :1]) / usual[:, 1:]).clamp(0, 100)
-        move = (self.prior - answers) * (1 - 1 / (1 + (strangeness / HALF_TRUST) ** 4))
+        move = (self.prior - answers) * (1 - 1 / (1 + (strangeness / HALF_TRUST) ** 6))
         added = variances.maximum(self.typical) * (2 * WIDENING * strangeness).expm1()
         return answers + move, variances + added.clamp(max=1) + move.square()

@@ -10,7 +10,7 @@ from phasenet.ops.bags import Bags
 __all__ = ["influences"]
 
 
-@torch.inference_mode(False)
+@torch.enable_grad()
 def influences(predict: Callable[[Bags], Tensor], bags: Bags, classifies: bool) -> Tensor:
     """Return w ∂f / ∂w for each point and each column f of a ``(B, k)`` prediction, shape ``(N, k)``.
 

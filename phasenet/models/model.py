@@ -115,6 +115,7 @@ class BagModel(nn.Module):
         """Flag, with shape ``(B, d)``, the features in which a bag is far from every training bag."""
         return self.review(self._read(source))[1].out_of_range
 
+    @torch.inference_mode(False)
     def explain(self, source: Any) -> list[NDArray[np.float32]]:
         """Return, for each bag, every point's influence on each target or class's probability: shape ``(points, k)``.
 

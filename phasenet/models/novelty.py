@@ -72,6 +72,7 @@ class Novelty(nn.Module):
     groups: Tensor
     usual: Tensor
     shapes: Tensor
+    telling: Tensor
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -88,7 +89,11 @@ class Novelty(nn.Module):
         }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
-        self.register_buffer("shapes", (torch.arange(facts) // (2 * schema.width) == 1).float(), persistent=False)
+        kinds, columns = torch.arange(facts) // schema.width, torch.arange(facts) % schema.width
+        self.register_buffer("shapes", (kinds // 2 == 1).float(), persistent=False)
+        # A category's share says all that there is to say of it.
+        telling = (kinds == 0) | (kinds >= len(KINDS)) | (columns < len(schema.measured))
+        self.register_buffer("telling", telling, persistent=False)
 
     def standardised(self, facts: Tensor, sizes: Tensor) -> Tensor:
         """Return the facts in units of their spread, with the wild ones pulled in and few points' shapes faded."""

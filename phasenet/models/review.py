@@ -92,15 +92,16 @@ class Review:
     def remarks(self) -> list[str]:
         """Say what chance does not explain: flagged bags that are many or far out, and a shift of all the bags."""
         count, flagged, found = len(self.p_values), int((self.p_values < FLAG).sum()), []
-        if self.p_values.min() < FLAG / count or flagged > USUAL_SHARE * count + 2.5 * (USUAL_SHARE * count) ** 0.5:
-            counts = Counter(reason for own in self.reasons.values() for reason in own).most_common(5)
+        many = flagged > USUAL_SHARE * count + 2.5 * (USUAL_SHARE * count) ** 0.5
+        if telling := np.flatnonzero(self.p_values < (FLAG if many else FLAG / count)).tolist():
+            counts = Counter(reason for bag in telling for reason in self.reasons[bag]).most_common(5)
             found.append(
                 f"{flagged} of {count} bags are unlike the training bags, so do not rely on their predictions: "
                 + ", ".join(f"{reason} ({number})" for reason, number in counts)
             )
         if flagged < count / 2 and (words := self._shifted()):
             found.append(f"As a whole, the bags differ from the training bags: {', '.join(words)}")
-        if found and (self.out_of_range.any() or "spread" in found[-1]):
+        if any(words in remark for remark in found for words in ("out of range", "spread")):
             found[-1] += ". If that is unexpected, check the units"
         return found
 
@@ -141,7 +142,7 @@ class Review:
             "noisier",
             "more points than such bags have",
             "fewer points than such bags have",
-            "too many points",
+            "" if self.novelty is None or self.novelty.largest.isfinite() else "more points than any training bag",
             _FEW,
             "",
         ]

@@ -40,7 +40,7 @@ def histograms(panel: Axes, samples: Mapping[str, Floats]) -> None:
     first, ends = next(iter(samples.values())), np.array([np.quantile(own, [0.005, 0.995]) for own in samples.values()])
     low, high, (lower, upper) = ends.min(), ends.max(), np.quantile(first, [0.25, 0.75])
     edges = np.histogram_bin_edges([low, high], 40)
-    if 0 < 15 * (upper - lower) < high - low and (unit := np.quantile(abs(first), 0.2)) > 0:
+    if 0 < 15 * (upper - lower) < high - low and (unit := np.quantile(abs(first), 0.5)) > 0:
         edges = unit * np.sinh(np.linspace(np.arcsinh(low / unit), np.arcsinh(high / unit), 41))
         panel.set_xscale("asinh", linear_width=unit)
         panel.xaxis.set_major_locator(AsinhLocator(unit, numticks=5))

@@ -16,10 +16,10 @@ MOST_COLUMNS, MOST_BARS = 3, 16
 
 
 def _bars(values: Mapping[str, float], title: str, x: str) -> Figure:
-    (figure, (panel,)), names = new_figure(), sorted(values, key=values.__getitem__)[-MOST_BARS:]
+    names = sorted(values, key=values.__getitem__)[-MOST_BARS:]
+    figure, (panel,) = new_figure(size=(4.8, min(3.8, 1.2 + 0.35 * len(names))))
     panel.barh(range(len(names)), [values[name] for name in names], height=0.6)
     panel.set_yticks(range(len(names)), [name[:28] for name in names], parse_math=False)
-    panel.set_ylim(min(-0.6, len(names) - 6), len(names) - 0.4)
     label(panel, title, x, "")
     return figure
 

@@ -30,8 +30,8 @@ _TEMPLATE = """<!doctype html>
   td { white-space: pre-wrap; }
   td:last-child { min-width: 5em; }
   tr, img { break-inside: avoid; }
-  img { max-width: 100%; max-height: 23rem; vertical-align: top; }
-  @media (max-width: 40rem) { body { font-size: 14px; } }
+  img { max-width: 100%; max-height: 23rem; margin-bottom: 1rem; vertical-align: top; }
+  @media (max-width: 40rem) { body { font-size: 14px; } table { font-size: 12px; } th, td { padding: .1rem .3rem; } }
   @media print {
     body { font-size: 10pt; margin: 0; padding: 0; }
     .scroll { overflow: visible; }

@@ -41,7 +41,7 @@ CLEAN_PLAN: Plan = {
     "given": (512, ["linear", "gaussian"]),
     "few": (64, ["gaussian"]),
     "several": (128, ["gaussian"]),
-    "rare": (128, ["gaussian"]),
+    "rare": (128, ["linear"]),
 }
 CLEAN_VIEWS = {"sharp", "outliers"}  # that the noisy stack does not read
 NOISY_PLAN: Plan = {"all": (1024, ["gaussian"]), "coarse": (192, ["linear", "gaussian"]), "few": (64, ["gaussian"])}

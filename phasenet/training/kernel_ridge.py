@@ -6,7 +6,7 @@ from torch import Tensor
 
 from phasenet.ops.tensors import Integers
 
-__all__ = ["KernelPath", "group_blocks", "whitener"]
+__all__ = ["PENALTIES", "KernelPath", "group_blocks", "whitener"]
 
 PENALTIES = torch.logspace(-4, 1.5, 10, dtype=torch.float64)  # as multiples of the kernel's variance
 JITTER = 1e-4  # outweighs the rounding of a kernel in float32

@@ -38,6 +38,7 @@ def _ridge(features: Tensor, targets: Tensor) -> Tensor:
 def _fit_signs(novelty: Novelty, facts: Tensor, sizes: Tensor, labels: Tensor, noisy: Tensor, levels: Tensor) -> None:
     low, novelty.centre, high = facts.quantile(facts.new_tensor([0.05, 0.5, 0.95]), 0).clone()
     novelty.gain = 1 / ((high - low) / 3.3).maximum(facts.std(0, correction=0) / 3).clamp(min=LEAST_DEVIATION)
+    novelty.gain *= novelty.telling
     own, count = novelty.standardised(facts, sizes), min(len(facts), novelty.components.shape[1])
     vectors = torch.randn(own.shape[1], count, generator=torch.Generator().manual_seed(0)).to(own)
     for _ in range(3):  # subspace iteration, since there may be thousands of facts
@@ -88,7 +89,6 @@ def fit_novelty(
         _fit_tails(novelty, signs[~part])
         scores[part] = novelty.surprises(signs[part]).amax(1)
     _fit_tails(novelty, signs)
-    novelty.usual = torch.stack([signs.mean(0), signs.std(0).clamp(min=0.2)])
 
     # Beyond every training bag, the p-value falls on as it did among the last of them.
     ranks = torch.from_numpy(np.geomspace(len(scores), 1, KNOTS - 1)).to(scores)

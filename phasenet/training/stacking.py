@@ -12,13 +12,15 @@ from torch import Tensor
 from phasenet.models.labels import Labels
 from phasenet.models.stack import KERNELS, Features, Part, Stack
 from phasenet.ops.tensors import Integers
-from phasenet.training.kernel_ridge import KernelPath, group_blocks, whitener
+from phasenet.training.kernel_ridge import PENALTIES, KernelPath, group_blocks, whitener
 
 __all__ = ["Plan", "Rows", "Term", "fit_stack", "refit_stack"]
 
 Plan = dict[str, tuple[int, list[str]]]  # for each part, its most landmarks and its kernels
 
 SCREENED = {"few": 3, "several": 12, "rare": 12}  # the features that these parts keep
+# A light penalty would play like directions against each other, and some rare points would then count the wrong way.
+LEAST_PENALTIES = {"rare": 5.0}
 SCREENING_FOLDS = 5
 RESAMPLES, ROUNDS = 64, 10
 LEAST_WEIGHT = 0.04
@@ -120,6 +122,7 @@ def _terms(name: str, part: Part, rows: Rows, landmarks: int, kernels: list[str]
         errors = (left_out - rows.centred).square().sum(1).nan_to_num(1e300)
         for head in rows.heads:
             errors[:, head] = errors[:, head].mean(1, keepdim=True)
+        errors[LEAST_PENALTIES.get(name, 0) > PENALTIES] = torch.inf
         shares = (-count / 2 * (errors + 1e-300).log()).softmax(0)
         left_out, coefficients = ((own.nan_to_num() * shares[:, None]).sum(0) for own in (left_out, path.coefficients))
         terms.append(
