@@ -61,11 +61,11 @@ def shifted(test: RealSet, train: RealSet, model, rng: np.random.Generator) -> I
     smallest = min(map(len, train.bags))
     if smallest > 1:
         yield "smaller", [rng.permutation(bag)[: rng.integers(1, smallest)] for bag in bags]
-    # Of up to 16 columns, the one that matters most, from centimetres to inches or back.
+    # Of up to 16 columns, the one that matters most, from centimetres to inches.
     factors = [np.where(np.arange(d) == column, 2.54, 1) for column in rng.permutation(d)[:16]]
     before = model.predict(bags[:50])
     factor = max(factors, key=lambda own: abs(model.predict([bag * own for bag in bags[:50]]) - before).mean())
-    yield "units", [bag * factor ** rng.choice([-1, 1]) for bag in bags]
+    yield "units", [bag / factor for bag in bags]
     away = (4 * bag.std(0) * rng.choice([-1, 1], d) * (rng.random((len(bag), 1)) < 0.3) for bag in bags)
     yield "clump", [bag + own for bag, own in zip(bags, away, strict=True)]
     scale = np.concatenate(train.bags).std(0) / 2**0.5
@@ -73,10 +73,11 @@ def shifted(test: RealSet, train: RealSet, model, rng: np.random.Generator) -> I
 
 
 def answers(model, bags: list[np.ndarray], y: np.ndarray, kind: str) -> pd.DataFrame:
-    (lower, upper), predicted = model.predict_interval(bags), model.predict(bags)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        (lower, upper), predicted = model.predict_interval(bags), model.predict(bags)
     flagged = model.novelty(bags) < FLAG
     found = {"covered": (lower <= y) & (y <= upper), "width": upper - lower, "predicted": predicted}
-    return pd.DataFrame({"kind": kind, "flagged": flagged, "miss": predicted - y, **found})
+    return pd.DataFrame({"kind": kind, "flagged": flagged, "warned": bool(caught), "miss": predicted - y, **found})
 
 
 def on_shifts(folder: Path, model: str, seed: int, name: str) -> pd.DataFrame:
@@ -101,8 +102,11 @@ def shifts(folder: Path, model: str, seed: int) -> None:
         means = rows.assign(wrong=~rows.covered & ~rows.flagged, square=rows.miss**2).groupby("kind").mean()
         usual, smaller = means.loc["ordinary"], means.covered.get("smaller")
         cells = [f"{usual.flagged:.1%}", f"{usual.covered:.0%}", usual.width, usual.square**0.5]
-        print_row([name, *cells, *(f"{own:.0%}" for own in means.wrong[SHIFTS]), f"{smaller:.0%}" if smaller else ""])
-    kinds = ["half", "quarter", "noisy"]
+        wrong = [
+            f"{own.wrong:.0%}" + "*" * (own.wrong > 0.155 and own.warned < 1) for own in means.loc[SHIFTS].itertuples()
+        ]
+        print_row([name, *cells, *wrong, f"{smaller:.0%}" if smaller else ""])
+    kinds = ["half", "quarter"]
     print_header("Data set", *(f"{kind}: {what}" for kind in kinds for what in ("shift", "RMSE", "width", "covered")))
     for name, rows in found.items():
         means, cells = rows.assign(square=rows.miss**2).groupby("kind").mean(), []

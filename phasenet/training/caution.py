@@ -18,7 +18,7 @@ MOST_BAGS, FEWEST_BAGS, MOST_VALUES = 2048, 256, 2**25  # that say what is ordin
 PROBES, FEWEST_PROBES, PROBED_VALUES = 400, 48, 2**19  # that the core is run on
 MARGIN = 0.1  # of the labels' range, by which a prediction may lie outside it
 STRANGE = 0.04  # the p-value below which intervals widen
-# Of the fallback, in units of each tail's scale from where it begins. Noise counts late, as a true spread looks like it.
+# Of the fallback, in units of each tail's scale from where it begins. Noise counts late: a true spread looks alike.
 RAMPS = [[0, 0.5, 2.5, 0.5], [3, 3.5, 6, 2.5]]
 NORMAL_QUANTILE = 1.645  # of an absolute error, at 90%
 

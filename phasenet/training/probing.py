@@ -77,7 +77,7 @@ def _fit_ladder(ladder: Ladder, caution: Caution, probes: _Probes, thinned: bool
     shift = thinned * (near[..., None] * misses).sum(1) / (totals + 0.3)
     drift = (near[..., None] * (misses - shift[:, None]).square()).sum(1) / totals
     mean = near @ scores[:, None] / totals
-    deviation = ((near * (scores - mean).square()).sum(1, keepdim=True) / totals).sqrt()
+    deviation = ((near * (scores - mean).square()).sum(1, keepdim=True) / totals).sqrt().maximum(mean / 20)
     usual = torch.cat([mean + 1.6 * deviation, deviation.minimum((mean / 10).clamp(min=3))], 1)
     ladder.table = torch.cat([keep, borrow, shift, drift.cummax(0).values, usual.cummax(0).values], 1)
 

@@ -58,6 +58,12 @@ def main(arguments: argparse.Namespace) -> None:
             }
             for title, task in tasks.items():
                 compare(title, task, kernel_calls(task), "its kernels")
+            compare(
+                f"explain 5,000 bags, {kind}",
+                partial(model.explain, bags[:5000]),
+                partial(model.predict, bags[:5000]),
+                "predict",
+            )
         with tempfile.TemporaryDirectory() as folder:
             path, number = Path(folder, "bags.parquet"), np.repeat(np.arange(len(bags)), bags.sizes)
             rows = slice(15_000_000 // bags.num_features)  # few enough to stay in memory, so that nothing is cached
