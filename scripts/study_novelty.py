@@ -145,7 +145,7 @@ def on_cells(model: str, seed: int) -> list[object]:
     shares = [
         np.mean([cells[top[:count]].mean() for cells, top in zip(planted, tops, strict=True)]) for count in (10, None)
     ]
-    traits = drivers([(own.model_, read(X[60:], own.model_.schema.inputs).everything())]).sides[1].traits
+    traits = drivers([(own.model_, read(X[60:], own.model_.schema.inputs).everything())]).sides[-1].traits
     ranks = pd.DataFrame(X.reshape(-1, 15)).add_prefix("x").rank(pct=True)[kinds.ravel() == 8].mean() - 0.5
     leading = ranks[ranks.abs().nlargest(6).index]
     right = [name in leading and (word == "high") == (leading[name] > 0) for name, word in traits.items()]

@@ -1,6 +1,6 @@
 """Measure the two-sample tests' level and power. All data is simulated, except in the part ``higgs``.
 
-python scripts/study_twosample.py level|power|figure1 [--runs N] [--out FOLDER]
+python scripts/study_twosample.py level|power|tables|figure1 [--runs N] [--out FOLDER]
 python scripts/study_twosample.py higgs --higgs FILE
 
 FILE is a subset of UCI HIGGS with a header and the label last, or the full HIGGS.csv.gz.
@@ -9,6 +9,7 @@ FILE is a subset of UCI HIGGS with a header and the label last, or the full HIGG
 import argparse
 import multiprocessing
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,13 +21,15 @@ import torch
 from scipy import signal, stats
 from timing import print_header, print_row
 
+from phasenet.errors import InputError
 from phasenet.reports.figures import label, new_figure
 from phasenet.schema import Schema
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.reader import read
-from phasenet.twosample import fourier_test, me_test, phase_test, phd_test, sme_test
+from phasenet.twosample import compare, fourier_test, me_test, phase_test, phd_test, sme_test
 
 ALPHA = 0.05
+VERDICTS = "no_difference_found", "noise_or_spread", "beyond_noise"
 Problem = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
 NOISES = {
     "gaussian": lambda rng, shape: rng.normal(size=shape),
@@ -92,6 +95,10 @@ def level(arguments: argparse.Namespace) -> None:
     cases += [(Chi2(rows, d, (0, 3)), None) for d in (1, 50) for rows in ((20, 20), (200, 200), (1000, 5000))]
     cases += [(Chi2((n, n), 5, (0.25, 3), noise), None) for noise in list(NOISES)[1:] for n in (200, 1000)]
     cases += [(Chi2(rows, 5, (0, 1), freedom=(1, 1)), None) for rows in ((200, 200), (1000, 5000))]
+    cases += [
+        (Chi2(rows, d, (0.3, 0), freedom=(k, k)), None)
+        for rows, d, k in (((30, 5000), 1, 4), ((30, 5000), 5, 1), ((100, 5000), 30, 1), ((200, 400), 5, 1))
+    ]
     cases += [
         (Chi2((n, n), 3, (0, ratio), rho=rho), block)
         for n, rho, block in ((1000, 0.5, 30), (5000, 0.9, 200))
@@ -216,6 +223,105 @@ def figure1(arguments: argparse.Namespace) -> None:
     figure.savefig(arguments.out / "figure1.png", dpi=100)
 
 
+def subjects(count: int, rows: int, share: float, d: int, rng: np.random.Generator) -> np.ndarray:
+    """Runs of rows, where ``share`` of the variance is between the runs."""
+    return rng.normal(0, share**0.5, (count, d)).repeat(rows, 0) + rng.normal(0, (1 - share) ** 0.5, (count * rows, d))
+
+
+def grouped(count: int, rows: int, share: float, d: int, rng: np.random.Generator) -> str:
+    return compare(*(subjects(count, rows, share, d, rng) for _ in "xy"), rng=rng).verdict
+
+
+def with_group(counts: tuple[int, int], rows: tuple[int, int], rng: np.random.Generator) -> str:
+    samples = [np.exp(subjects(*own, 0.3, 3, rng) / 2) for own in zip(counts, rows, strict=True)]
+    labels = [np.arange(count).repeat(own) for count, own in zip(counts, rows, strict=True)]
+    return compare(*samples, group=tuple(labels), rng=rng).verdict
+
+
+def in_order(visible: bool, rng: np.random.Generator) -> str:
+    keys = np.sort(rng.normal(size=(2, 1000, 1)), 1)
+    x, y = np.concatenate([keys, keys + rng.normal(size=keys.shape), keys**2 + rng.normal(size=keys.shape)], 2)
+    return compare(x[:, not visible :], y[:, not visible :] + np.eye(1, 2 + visible, 1) / 2, rng=rng).verdict
+
+
+def lopsided(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    return rng.normal(0.6, 1, 30), rng.normal(size=5000)
+
+
+def unequal(rng: np.random.Generator) -> str:
+    return compare(*lopsided(rng), rng=rng).verdict
+
+
+def by_ks(rng: np.random.Generator) -> str:
+    return VERDICTS[int(stats.ks_2samp(*lopsided(rng)).pvalue <= ALPHA)]
+
+
+def cells(change: str, rows: int, rng: np.random.Generator) -> str:
+    """Raw values, 150 sinh(x), of six markers on eight kinds of cell."""
+    centres, kinds = rng.normal(2, 1.5, (9, 6)), rng.choice(8, (2, rows), p=rng.dirichlet([2] * 8))
+    kinds[1, : rows // 100 * (change == "population")] = 8
+    values = centres[kinds] + rng.normal(0, 0.5, (2, rows, 6))
+    values[1, :, :2] += rng.normal(0, 0.4 * (change == "stain"), (rows, 2))
+    x, y = 150 * np.sinh(values)
+    return compare(x, rng.permutation(y + rng.normal(0, 100 * (change == "linear"), y.shape)), rng=rng).verdict
+
+
+def fluxes(multiplied: bool, rng: np.random.Generator) -> str:
+    (x, y), noise = rng.lognormal(0, 1.2, (2, 5000, 3)), rng.normal(0, 0.5, (5000, 3))
+    return compare(x, y * np.exp(noise) if multiplied else y + noise, rng=rng).verdict
+
+
+def shapes(rng: np.random.Generator) -> str:
+    return compare(*chi2_alternative(0, 159, rng), rng=rng).verdict
+
+
+def verdict_of(case: Callable[[np.random.Generator], str], name: str, run: int) -> str:
+    try:
+        return case(np.random.default_rng([zlib.crc32(name.encode()), run]))
+    except InputError:
+        return "refused"
+
+
+def seeds_agree(run: int) -> bool | None:
+    """Return whether nine seeds of ten give one verdict, or ``None`` if either median p is within 2.5 times α."""
+    x, y = lopsided(np.random.default_rng(run))
+    found = [compare(x, y, rng=seed) for seed in range(10)]
+    middles = np.median([(own.ordinary.pvalue, own.invariant.pvalue) for own in found], 0)
+    near = (abs(np.log(middles / ALPHA)) < np.log(2.5)).any()
+    return None if near else max(Counter(own.verdict for own in found).values()) >= 9
+
+
+def tables(arguments: argparse.Namespace) -> None:
+    cases = {
+        f"{count} subjects × {rows} rows, d = {d}, {share:.0%} between": partial(grouped, count, rows, share, d)
+        for count, rows in ((5, 200), (10, 100), (20, 50))
+        for share, d in ((0.2, 3), (0.03, 1))
+    }
+    cases |= {
+        f"With `group`: {counts[0]} × {rows[0]} rows and {counts[1]} × {rows[1]}": partial(with_group, counts, rows)
+        for counts, rows in (((6, 6), (200, 200)), ((10, 10), (100, 100)), ((6, 40), (10, 100)))
+    }
+    cases |= {
+        "Sorted by a column, and shifted": partial(in_order, True),
+        "Sorted by a hidden column, and shifted": partial(in_order, False),
+        "30 rows and 5,000, shifted by 0.6": unequal,
+        "The same, by Kolmogorov and Smirnov's test": by_ks,
+        "Raw cytometry, unchanged": partial(cells, "", 20_000),
+        "Raw cytometry, a new population of 1%": partial(cells, "population", 20_000),
+        "Raw cytometry, two noisier stains": partial(cells, "stain", 20_000),
+        "Raw cytometry, noise on the raw values": partial(cells, "linear", 20_000),
+        "Lognormal, with noise added": partial(fluxes, False),
+        "Lognormal, with noise multiplied": partial(fluxes, True),
+        "The χ² problem, 159 rows": shapes,
+    }
+    print_header("Case", "Refused", *(f"`{verdict}`" for verdict in VERDICTS))
+    for name, case in cases.items():
+        found = Counter(pool().map(partial(verdict_of, case, name), range(arguments.runs), chunksize=5))
+        print_row([name, *(f"{found[own] / arguments.runs:.0%}" for own in ("refused", *VERDICTS))])
+    agree = [own for own in pool().map(seeds_agree, range(arguments.runs // 4)) if own is not None]
+    print(f"\nNine seeds of ten agree on {sum(agree)} of the {len(agree)} data sets whose p-values are not near α.")
+
+
 @cache
 def higgs_classes(path: Path) -> list[np.ndarray]:
     """Return the background's and the signal's four jet angles and seven high-level features."""
@@ -244,7 +350,7 @@ def higgs(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (level, power, figure1, higgs)}
+    parts = {part.__name__: part for part in (level, power, tables, figure1, higgs)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=1000)

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,29 +15,15 @@ from phasenet.reports.predictions import influence_names, prediction_columns, wr
 from phasenet.schema import SOURCE
 from phasenet.system.devices import choose_device
 from phasenet.tables.dialect import Dialect
-from phasenet.tables.formats import find_files, open_sheet
+from phasenet.tables.formats import find_files
 from phasenet.tables.reader import read
-from phasenet.tables.writer import check_ending
+from phasenet.tables.writer import check_output
 
 __all__ = ["main"]
 
 FLAGS = "out_of_range"
 
 log = logging.getLogger("phasenet.predict")
-
-
-def _check_output(option: str, path: Path, marks: list[str]) -> None:
-    """Refuse, before any work, a kind of file that cannot be written, or to overwrite one without our columns."""
-    check_ending(path)
-    if path.exists() and path.stat().st_size:
-        try:
-            names = open_sheet(path, marks, Dialect.of()).names
-        except InputError:
-            names = []
-        if not set(marks) <= set(names):
-            raise InputError(
-                f"{option}={path} would overwrite something that this command did not write: name a new file"
-            )
 
 
 @command.job
@@ -49,11 +34,11 @@ def main(config: dict[str, Any]) -> None:
     schema, coverage = model.schema.inputs, checked("coverage", config["coverage"], Fraction | None) or model.coverage
     if "bag" in command.given():
         schema = replace(schema, bag=checked("bag", config["bag"], str | None))
-    _check_output("output", output, [FLAGS])
+    check_output("output", output, [FLAGS])
     if points := None if config["points"] is None else command.path(config, "points"):
         if points.resolve() == output.resolve():
             raise InputError(f"points and output are both {output}: name two files")
-        _check_output("points", points, ["row", *influence_names(model.schema)])
+        check_output("points", points, ["row", *influence_names(model.schema)])
         schema = replace(schema, features=[*schema.names, SOURCE])
     try:
         data = read(source, schema, Dialect.take(config), checked("labels", config["labels"], str | None))

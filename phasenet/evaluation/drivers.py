@@ -10,7 +10,7 @@ from phasenet.models import BagModel
 from phasenet.ops.tensors import Floats
 from phasenet.tables.dataset import Subset
 
-__all__ = ["Drivers", "Side", "drivers"]
+__all__ = ["Drivers", "Side", "drivers", "side"]
 
 MOST_BAGS, MOST_POINTS = 512, 50_000  # in all, that are explained; and that stand for all the points
 MOST_SIDES, MOST_TRAITS = 6, 4
@@ -33,6 +33,12 @@ class Side(NamedTuple):
     traits: dict[str, str]
     share: float
 
+    @property
+    def description(self) -> str:
+        """What is said of these points, as in "those that raise y have high x"."""
+        traits = ", ".join(f"{word} {name}" for name, word in self.traits.items())
+        return f"that {self.title} " + (f"have {traits}" if traits else "stand out in no one column")
+
 
 class Drivers(NamedTuple):
     """Each side, beside a sample of all the points. Their columns are a model's, in the features' own units."""
@@ -54,7 +60,7 @@ def _pushes(model: BagModel, bags: Subset, count: int) -> tuple[Floats, Floats]:
     return points[present].numpy(force=True), found[present].double().numpy(force=True)
 
 
-def _side(title: str, points: Floats, pushes: Floats, ordered: Floats, names: list[str]) -> Side:
+def side(title: str, points: Floats, pushes: Floats, ordered: Floats, names: list[str]) -> Side:
     """Describe the fewest points that hold half of the squared pushes, given each column's values in order."""
     order = np.argsort(-pushes)
     squares = np.cumsum(pushes[order].clip(0) ** 2)
@@ -89,4 +95,4 @@ def drivers(trials: Sequence[tuple[BagModel, Subset]]) -> Drivers:
     ordered = np.sort(points[np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]], 0)
     strengths = {title: np.linalg.norm(own.clip(0)) for title, own in sides.items()}
     strong = [title for title in sides if strengths[title] >= LEAST_PUSH * max(strengths.values())]
-    return Drivers(names, ordered, [_side(title, points, sides[title], ordered, names) for title in strong])
+    return Drivers(names, ordered, [side(title, points, sides[title], ordered, names) for title in strong])

@@ -3,14 +3,19 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
-from phasenet.reports.figures import label, new_figure, png
+from phasenet.evaluation.drivers import Side, side
+from phasenet.reports.figures import histograms, label, legend, new_figure, png
 from phasenet.reports.page import Section, write_page
 from phasenet.system.files import write_json
 from phasenet.twosample import Comparison
 
 __all__ = ["amplitude_and_phase", "column_rows", "write_comparison"]
+
+MOST_COLUMNS = 8  # that are drawn
+LEAST_STRENGTH = 0.1
 
 
 def amplitude_and_phase(result: Comparison) -> Figure:
@@ -45,14 +50,49 @@ def amplitude_and_phase(result: Comparison) -> Figure:
     return figure
 
 
+def carriers(result: Comparison) -> list[Side]:
+    """Return the rows of each sample that carry the difference, unless they carry little beside the other's."""
+    names, pushes = [column.name for column in result.columns], []
+    ordered = np.sort(np.concatenate([own[: min(map(len, result.described))] for own in result.described]), 0)
+    for sign, own in zip((-1, 1), result.described, strict=True):
+        pushes.append((sign * result.row_scores(own)).clip(0))
+    strengths = [np.mean(own**4) for own in pushes]
+    return [
+        side(f"set {name} apart", rows, own**2, ordered, names)
+        for name, rows, own, strength in zip("xy", result.described, pushes, strengths, strict=True)
+        if strength >= LEAST_STRENGTH * max(strengths)
+    ]
+
+
+def distributions(result: Comparison, column: int, sides: list[Side]) -> Figure:
+    """Plot a column's two distributions, and beside them that of the rows which carry the difference."""
+    (figure, (both, rows)), own = new_figure(2, (4.8, 3.0)), result.columns[column]
+    x, y, *chosen = (
+        result.scales(torch.from_numpy(part))[:, column].numpy()
+        for part in (*result.described, *(own.points for own in sides))
+    )
+    histograms(both, {"x": x, "y": y})
+    histograms(
+        rows,
+        {"all rows": np.concatenate([x, y])}
+        | {f"rows that {one.title} ({100 * one.share:.2g}%)": part for one, part in zip(sides, chosen, strict=True)},
+    )
+    name = own.name if own.scale == "linear" else f"{own.name}, on the scale {own.scale}"
+    for panel, title in (both, own.name), (rows, "The rows that carry the difference"):
+        label(panel, title, name, "share of those rows")
+        legend(panel)
+    return figure
+
+
 def column_rows(result: Comparison) -> list[list[str]]:
     """Return a header, and a row for each column of the data."""
-    return [["column", "p, any difference", "p, beyond noise", "spread of y / x"]] + [
+    return [["column", "p, any difference", "p, beyond noise", "spread of y / x", "scale"]] + [
         [
             c.name,
             f"{c.ordinary_pvalue:.3g}",
             f"{c.invariant_pvalue:.3g}",
             "" if c.spread_ratio is None else f"{c.spread_ratio:#.3g}",
+            c.scale,
         ]
         for c in result.columns
     ]
@@ -76,5 +116,18 @@ def write_comparison(folder: Path, result: Comparison, sources: dict[str, str]) 
             for (name, source), rows in zip(sources.items(), result.rows, strict=True)
         ),
     ]
-    section = Section("", notes, tables, {"amplitude and phase": png(amplitude_and_phase(result))})
-    write_page(folder / "report.html", "Do x and y differ?", result.headline, [section])
+    sections = [Section("", notes, tables)]
+    if result.verdict != "no_difference_found":
+        sides, names = carriers(result), [column.name for column in result.columns]
+        shown = result.named or [names.index(name) for one in sides for name in one.traits]
+        images = {
+            f"distributions of {names[i]}": png(distributions(result, i, sides))
+            for i in dict.fromkeys(shown[:MOST_COLUMNS])
+        }
+        text = f"The rows {'; those '.join(one.description for one in sides)}."
+        more = f"The first {MOST_COLUMNS} of {len(shown)} columns that differ are drawn." * (
+            len(result.named) > MOST_COLUMNS
+        )
+        sections.append(Section("What differs", [text, more], {}, images))
+    sections.append(Section("Amplitude and phase", [], {}, {"amplitude and phase": png(amplitude_and_phase(result))}))
+    write_page(folder / "report.html", "Do x and y differ?", result.headline, sections)

@@ -9,11 +9,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from phasenet.models import BagModel, Prediction
+from phasenet.ops.tensors import Floats
 from phasenet.schema import FILE_STEP, Schema
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.writer import write_blocks, write_table
 
-__all__ = ["influence_names", "label_columns", "prediction_columns", "write_influences", "write_predictions"]
+__all__ = [
+    "influence_names",
+    "label_columns",
+    "prediction_columns",
+    "source_columns",
+    "write_influences",
+    "write_predictions",
+]
 
 Column = tuple[str, Any]
 
@@ -47,6 +55,12 @@ def influence_names(schema: Schema) -> list[str]:
     return [f"influence_{name}" for name in names] if len(names) > 1 else ["influence"]
 
 
+def source_columns(sources: Floats, files: list[Path], named: bool) -> list[Column]:
+    """Turn values of the feature ``SOURCE`` into each one's file, if that is to be ``named``, and its row."""
+    file, row = np.divmod(sources.astype(np.int64), FILE_STEP)
+    return [("source", pa.DictionaryArray.from_arrays(file - 1, [*map(str, files)]))] * named + [("row", row)]
+
+
 def _marked(columns: list[Column], simulated: bool) -> list[Column]:
     return [*columns, ("data", pa.repeat("simulated", len(columns[0][1])))] if simulated else columns
 
@@ -58,19 +72,15 @@ def write_predictions(path: Path, bag: str, ids: list[str], columns: list[Column
 
 def write_influences(path: Path, model: BagModel, data: Dataset, files: list[Path]) -> None:
     """Write a row for each point of a data set whose last feature is ``SOURCE``, a block at a time."""
-    schema, sources, paths = model.schema, data.bags.points[:, -1].numpy(), pa.array(map(str, files))
+    schema, sources = model.schema, data.bags.points[:, -1].numpy()
 
     def blocks() -> Iterator[list[Column]]:
         first = 0
         for block, found in model.influences(data.bags.with_points(data.bags.points[:, :-1])):
             start, bags = data.bags.host_offsets[first], np.arange(len(block)).repeat(np.diff(block.host_offsets))
-            file, row = np.divmod(sources[start : start + len(found)].astype(np.int64), FILE_STEP)
             columns = [(data.schema.key, pa.DictionaryArray.from_arrays(bags, data.ids[first : first + len(block)]))]
-            columns += [("source", pa.DictionaryArray.from_arrays(file - 1, paths))] * (len(files) > 1)
-            columns += [
-                ("row", row),
-                *zip(influence_names(schema), found.T.contiguous().numpy(force=True), strict=True),
-            ]
+            columns += source_columns(sources[start : start + len(found)], files, len(files) > 1)
+            columns += zip(influence_names(schema), found.T.contiguous().numpy(force=True), strict=True)
             yield _marked(columns, model.origin.simulated)
             first += len(block)
 

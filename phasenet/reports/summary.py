@@ -51,16 +51,7 @@ def drivers_text(result: Assessment) -> str:
     """Say, in one sentence, which points drive the predictions."""
     if result.drivers is None:
         return ""
-    clauses = [
-        f"that {side.title} "
-        + (
-            f"have {', '.join(f'{word} {name}' for name, word in side.traits.items())}"
-            if side.traits
-            else "stand out in no one column"
-        )
-        for side in result.drivers.sides
-    ]
-    return f"The points {'; those '.join(clauses)}."
+    return f"The points {'; those '.join(side.description for side in result.drivers.sides)}."
 
 
 def summary(result: Assessment) -> str:

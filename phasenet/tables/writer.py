@@ -13,8 +13,10 @@ from pyarrow import compute
 
 from phasenet.errors import InputError
 from phasenet.system.files import atomic
+from phasenet.tables.dialect import Dialect
+from phasenet.tables.formats import open_sheet
 
-__all__ = ["Columns", "check_ending", "write_blocks", "write_table"]
+__all__ = ["Columns", "check_output", "write_blocks", "write_table"]
 
 Columns = Sequence[tuple[str, Any]]  # each a name, and a list or an array of NumPy's or Arrow's
 
@@ -32,11 +34,24 @@ def _for_spreadsheets(column: pa.Array) -> pa.Array:
     return pa.array([_as_text(cell) for cell in codes.dictionary.to_pylist()], pa.string()).take(codes.indices)
 
 
-def check_ending(path: str | Path) -> str:
-    """Return the ending of a file's name, if it is of a kind that can be written."""
+def _ending(path: str | Path) -> str:
     if (ending := Path(path).suffix.lower()) not in (".csv", ".tsv", ".txt", ".parquet", ".pq"):
         raise InputError(f"{path} cannot be written: its name should end in .csv, .tsv or .parquet")
     return ending
+
+
+def check_output(option: str, path: Path, marks: list[str]) -> None:
+    """Refuse, before any work, a kind of file that cannot be written, or to overwrite one that lacks some columns."""
+    _ending(path)
+    if path.exists() and path.stat().st_size:
+        try:
+            names = open_sheet(path, marks, Dialect.of()).names
+        except InputError:
+            names = []
+        if not set(marks) <= set(names):
+            raise InputError(
+                f"{option}={path} would overwrite something that this command did not write: name a new file"
+            )
 
 
 def write_table(path: str | Path, columns: Columns) -> None:
@@ -49,7 +64,7 @@ def write_table(path: str | Path, columns: Columns) -> None:
 
 def write_blocks(path: str | Path, blocks: Iterable[Columns]) -> None:
     """Write a table as :func:`write_table` does, from one or more blocks of its rows, and hold only one at a time."""
-    ending, blocks, names = check_ending(path), iter(blocks), []
+    ending, blocks, names = _ending(path), iter(blocks), []
     for name, _ in (first := next(blocks)):
         while name in names:
             name += "_"

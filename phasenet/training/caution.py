@@ -39,7 +39,10 @@ def _fit_ordinary(model: BagModel, caution: Caution, bags: Subset, rng: np.rando
     profile, folds = Profile(*own), groups % FOLDS
     signs, scores = fit_novelty(novelty, profile, model.labels.encode(bags.targets), noisy, levels, folds)
     given = signs
-    if model.schema.errors:  # a fit adds copies with more error, and a file should not be expected to hold any
+    if model.schema.errors:
+        lower = novelty.named(novelty.edges[0])  # less error gives a bag more weight, and that is never a worry
+        lower.deficit.fill_(-1e6), lower.smallness.fill_(-1e6), novelty.largest.fill_(profile.sizes.max().log())
+        # A fit adds copies with more error, and a file should not be expected to hold any.
         blocks = map(model.encoder, Subset(bags.dataset, bags.index).blocks())
         given = torch.cat([novelty(own.facts, own.sizes) for own in map(Profile.of, blocks)])
     novelty.usual = torch.stack([given.mean(0), signs.std(0).clamp(min=0.2)])

@@ -1,6 +1,6 @@
-"""Dealing the rows of two samples into matched cells, which are independent of each other.
+"""Dealing each of two samples' rows into cells of one size, which are independent of each other.
 
-Cell g holds some rows of x and some of y. A test computes one contrast for each cell and flips the cells' signs.
+A test permutes the cells or flips their signs. What is left of a sample goes to one more cell, which stays put.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,26 +13,32 @@ from torch import Tensor
 
 from phasenet.errors import InputError
 from phasenet.ops.bags import Bags
-from phasenet.ops.tensors import Floats, Integers, on_host
+from phasenet.ops.tensors import Integers, on_host
 from phasenet.options import Count, checked
-from phasenet.twosample.samples import Samples, take_rows
+from phasenet.twosample.samples import Samples
 
-__all__ = ["MIN_UNITS", "Deal", "Groups", "Hand", "deal"]
+__all__ = ["MIN_UNITS", "Groups", "Hand", "deal"]
 
 Groups = tuple[ArrayLike, ArrayLike]
 
 MIN_UNITS = 6  # with fewer cells, no pattern of signs is rare enough for p < 0.05
-PAIRS, MOST_CELLS = 100, 512
-PILOT_ROWS = 2048
-SHUFFLED_ROWS = 2**16  # up to this many rows are drawn at once; more are dealt as they stream by
+FEWER_CELLS, MORE_CELLS = 512, 1024  # at most, of the smaller sample and of the larger
 MOST_ROWS = 10**9 - 1  # the limit of NumPy's hypergeometric draws
 
 
 @dataclass(frozen=True)
 class Hand:
-    """One sample's share of the cells. ``cells(start, stop)`` gives consecutive rows their cell, or −1 if unused."""
+    """One sample's cells.
+
+    Attributes:
+        count: The number of whole cells. The rest of the rows are in cell ``count``.
+        total: The sample's size, in cells.
+        cells: Gives rows ``start`` to ``stop`` their cell, or −1 if they are unused.
+    """
 
     rows: Tensor
+    count: int
+    total: float
     cells: Callable[[int, int], Integers]
 
     def blocks(self, size: int) -> Iterator[tuple[Integers, Bags]]:
@@ -46,74 +52,25 @@ class Hand:
                 yield met, Bags.from_sizes(block.index_select(0, order), counts[1:][met])
 
 
-@dataclass(frozen=True)
-class Deal:
-    """The number of cells, each sample's hand, and some pairs of rows to choose frequencies from."""
-
-    count: int
-    hands: tuple[Hand, Hand]
-    pilot: tuple[Floats, Floats]
-
-
-def _plan(units: tuple[int, int]) -> tuple[int, list[int]]:
-    """Return the number of cells, and how many of each sample's rows or groups to deal.
-
-    A cell of one row from each sample makes sign flips exact, and small samples get only those. Larger cells compare
-    all their pairs of rows, which has more power. Their contrast still has mean zero, and the skews of its two
-    halves largely cancel. They do not in a lopsided cell, so the longer sample's extra rows come in slowly.
-    """
-    fewer = min(units)
-    cells = min(fewer, max(PAIRS, min(MOST_CELLS, fewer // 4)))
-    extra = fewer**2 // 4000 if fewer > 4 * PAIRS else 0
-    return cells, [min(count, fewer + extra) for count in units]
-
-
-def _in_order(total: int, cells: int) -> Callable[[int, int], Integers]:
-    return lambda start, stop: np.arange(start, stop) * cells // total
-
-
-def _at_random(total: int, used: int, cells: int, rng: np.random.Generator) -> Callable[[int, int], Integers]:
+def _at_random(total: int, size: int, count: int, rng: np.random.Generator) -> Callable[[int, int], Integers]:
     """Deal as a shuffle of all the rows would, without holding one: the order of a file must not matter."""
-    left = np.concatenate([[total - used], np.diff(np.arange(cells + 1) * used // cells)])
+    if total > MOST_ROWS:
+        raise InputError(f"a sample has {total} rows, and the limit is {MOST_ROWS}")
+    left = np.append(np.full(count, size), total - size * count)
 
     def next_rows(start: int, stop: int) -> Integers:
         counts = rng.multivariate_hypergeometric(left, stop - start)
         left[:] -= counts
-        return rng.permutation(np.repeat(np.arange(-1, cells), counts))
+        return rng.permutation(np.repeat(np.arange(count + 1), counts))
 
     return next_rows
 
 
-def _pilot(x: Tensor, y: Tensor, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    count = min(PILOT_ROWS, len(x), len(y))
-    first, second = (take_rows(own, rng.choice(len(own), count, replace=False)) for own in (x, y))
-    return first, second
-
-
-def _random_hand(sample: Tensor, used: int, cells: int, rng: np.random.Generator) -> Hand:
-    """Deal ``used`` of a sample's rows at random, and as evenly as they go."""
-    if len(sample) > MOST_ROWS:
-        raise InputError(f"a sample has {len(sample)} rows, and the limit is {MOST_ROWS}")
-    if used > SHUFFLED_ROWS:
-        return Hand(sample, _at_random(len(sample), used, cells, rng))
-    rows = torch.from_numpy(rng.choice(len(sample), used, replace=False))
-    return Hand(sample.index_select(0, rows.to(sample.device)), _in_order(used, cells))
-
-
-def _deal_rows(samples: Samples, rng: np.random.Generator) -> Deal:
-    cells, used = _plan((len(samples.x), len(samples.y)))
-    x, y = _random_hand(samples.x, used[0], cells, rng), _random_hand(samples.y, used[1], cells, rng)
-    if used[0] == used[1] <= PILOT_ROWS:  # the cells' own pairs, whose differences a flip changes only in sign
-        return Deal(cells, (x, y), (take_rows(x.rows, np.arange(used[0])), take_rows(y.rows, np.arange(used[0]))))
-    return Deal(cells, (x, y), _pilot(samples.x, samples.y, rng))
-
-
-def _by_block(rows: int, block: int, used: int, cells: int) -> Callable[[int, int], Integers]:
+def _by_block(rows: int, block: int, size: int, count: int) -> Callable[[int, int], Integers]:
     """Give each cell a stretch of consecutive blocks, less a fifth of a block that parts it from the next cell."""
 
     def cell_of(row: Integers) -> Integers:
-        number = row * (rows // block) // rows
-        return np.where(number < used, number * cells // used, -1)
+        return np.minimum(row * (rows // block) // rows // size, count)
 
     def next_rows(start: int, stop: int) -> Integers:
         row = np.arange(start, stop)
@@ -123,9 +80,8 @@ def _by_block(rows: int, block: int, used: int, cells: int) -> Callable[[int, in
     return next_rows
 
 
-def _by_group(labels: Integers, used: int, cells: int, rng: np.random.Generator) -> Callable[[int, int], Integers]:
-    rank = rng.permutation(labels.max() + 1)
-    cell = np.where(rank < used, rank % cells, -1)
+def _by_group(labels: Integers, size: int, count: int, rng: np.random.Generator) -> Callable[[int, int], Integers]:
+    cell = np.minimum(rng.permutation(labels.max() + 1) // size, count)
     return lambda start, stop: cell[labels[start:stop]]
 
 
@@ -140,25 +96,24 @@ def _group_numbers(samples: Samples, group: Groups) -> list[Integers]:
     ]
 
 
-def deal(samples: Samples, group: Groups | None, block: int | None, rng: np.random.Generator) -> Deal:
+def deal(samples: Samples, group: Groups | None, block: int | None, rng: np.random.Generator) -> list[Hand]:
     """Deal single rows at random or, if rows depend on each other, whole groups or blocks."""
     if group is not None and block is not None:
         raise InputError("set group or block, not both")
-    if group is None and checked("block", block, Count | None) in (None, 1):
-        return _deal_rows(samples, rng)
     labels = [] if group is None else _group_numbers(samples, group)
-    x_units, y_units = [int(own.max()) + 1 for own in labels] or [
-        len(own) // (block or 1) for own in (samples.x, samples.y)
-    ]
-    if min(x_units, y_units) < MIN_UNITS:
+    block, both = checked("block", block, Count | None) or 1, (samples.x, samples.y)
+    units = [int(own.max()) + 1 for own in labels] or [len(own) // block for own in both]
+    if min(units) < MIN_UNITS:
         what = "groups" if labels else f"blocks of {block} rows"
-        raise InputError(f"too few {what}: x has {x_units} and y has {y_units}, and each needs at least {MIN_UNITS}")
-    cells, used = _plan((x_units, y_units))
-    x, y = (
-        Hand(
-            sample,
-            _by_group(labels[i], used[i], cells, rng) if labels else _by_block(len(sample), block or 1, used[i], cells),
-        )
-        for i, sample in enumerate((samples.x, samples.y))
-    )
-    return Deal(cells, (x, y), _pilot(samples.x, samples.y, rng))
+        raise InputError(f"too few {what}: x has {units[0]} and y has {units[1]}, and each needs at least {MIN_UNITS}")
+    size, hands = -(-min(units) // FEWER_CELLS), []
+    for side, sample in enumerate(both):
+        count = min(units[side] // size, MORE_CELLS)
+        if labels:
+            cells = _by_group(labels[side], size, count, rng)
+        else:
+            cells = (
+                _by_block(len(sample), block, size, count) if block > 1 else _at_random(len(sample), size, count, rng)
+            )
+        hands.append(Hand(sample, count, units[side] / size, cells))
+    return hands

@@ -13,7 +13,7 @@ from torch import Tensor
 from phasenet.ops.tensors import Floats
 from phasenet.twosample.samples import take_rows
 
-__all__ = ["Dependence", "serial_dependence"]
+__all__ = ["Dependence", "serial_dependence", "sort_keys"]
 
 WINDOWS, SHORTEST, LONGEST = 16, 20, 2048
 FALSE_ALARMS = 5e-4
@@ -35,7 +35,7 @@ def _one_way(steps: Floats, least: int) -> np.ndarray:
     return np.abs(moves.sum(0)) >= np.maximum(least, 0.8 * np.abs(moves).sum(0))
 
 
-def _sort_keys(steps: Floats) -> np.ndarray:
+def sort_keys(steps: Floats) -> np.ndarray:
     """Flag the columns that the rows are sorted by: the first keys, then those that break their ties, and so on."""
     keys, tied = _one_way(steps, 1), (steps == 0).mean(0) > 0.3
     while (found := ~keys & _one_way(steps[~steps[:, keys & tied].any(1)], 6)).any():
@@ -62,7 +62,7 @@ def serial_dependence(sample: Tensor) -> Dependence | None:
     length = min(LONGEST, len(sample) // count)
     starts = np.linspace(0, len(sample) - length, count).astype(np.int64)
     windows = [take_rows(sample, start + np.arange(length)) for start in starts]
-    keys = _sort_keys(np.concatenate(np.diff(windows, axis=1)))
+    keys = sort_keys(np.concatenate(np.diff(windows, axis=1)))
     each = np.stack([_autocorrelations(window) for window in windows]) * ~keys
     # Trimming passes over the few windows in which sorted rows jump from one class to the next.
     by_lag = stats.trim_mean(each, 0.2, axis=0)

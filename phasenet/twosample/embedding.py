@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from phasenet.nn.frequencies import median_bandwidth
-from phasenet.ops.moments import robust_moments
+from phasenet.nn.scaler import Scaler
 from phasenet.options import Fraction, checked, up_to
-from phasenet.twosample.resampling import Resamples, TestResult, draw_signs, result
+from phasenet.twosample.resampling import Resamples, TestResult, combined, draw_signs, result
 from phasenet.twosample.samples import Rng, Sample, Samples, check_samples
 
 __all__ = ["me_test", "sme_test"]
@@ -82,10 +82,11 @@ def _test(
 
     tuning = int(np.clip(checked("train_fraction", held_out, Fraction) * total, 2, min(MOST_TUNING_PAIRS, total - 2)))
     pairs = take(0, tuning)
-    centre, spread = (torch.from_numpy(a).to(pairs) for a in robust_moments(pairs.flatten(0, 1).numpy(force=True)))
+    units = Scaler([False] * len(samples.names)).to(samples.device)
+    units.fit(pairs.flatten(0, 1))
 
     def standardise(pairs: Tensor) -> Tensor:
-        return ((pairs - centre) / spread.where(spread > 0, 1)).clamp_(-1e6, 1e6)
+        return units.standardise(pairs, torch.float64)
 
     places, width = _optimise(standardise(pairs).cpu(), locations, generator)
     n = total - tuning
@@ -95,7 +96,7 @@ def _test(
         z = torch.sub(*_kernels(standardise(take(start, start + step)), places.to(samples.device), width)[0])
         squares += (z.T @ z).cpu()
         sums.append(torch.nn.functional.pad(z, (0, 0, 0, -len(z) % run)).unflatten(0, (-1, run)).sum(1).cpu())
-    flipped = draw_signs(sum(map(len, sums)), n_resamples, generator) @ torch.cat(sums)
+    flipped = combined(draw_signs(sum(map(len, sums)), n_resamples, generator), torch.cat(sums))
     # Flips leave the uncentred Σ zzᵀ unchanged, and the statistic follows from it by the Sherman–Morrison formula.
     uncentred = (flipped * torch.linalg.solve(squares, flipped.T).T).sum(1)
     return result(uncentred / (1 - uncentred / n))

@@ -1,6 +1,6 @@
 """Checking the two samples of a test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from phasenet.errors import InputError
 from phasenet.ops.tensors import BLOCK_VALUES, Floats, Integers, all_finite, as_floats
 from phasenet.schema import arrange, column_names
+from phasenet.twosample.scales import LINEAR, Scale, Scales, chosen_scales
 
 __all__ = ["Rng", "Sample", "Samples", "check_samples", "take_rows"]
 
@@ -20,17 +21,28 @@ Rng = int | np.random.Generator | None
 
 @dataclass(frozen=True)
 class Samples:
-    """Two finite samples of shapes ``(n_x, d)`` and ``(n_y, d)``, their columns' names, and where to compute."""
+    """Two finite samples of shapes ``(n_x, d)`` and ``(n_y, d)``, a device, and the columns' names and scales."""
 
     x: Tensor
     y: Tensor
     names: list[str]
     device: torch.device
+    scales: Scales = LINEAR
 
     @property
     def block_rows(self) -> int:
         """How many rows to work on at once."""
         return max(1, BLOCK_VALUES // (4 * len(self.names)))
+
+    def pooled(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw rows from both samples together, with replacement, on their scales."""
+        rows = rng.integers(len(self.x) + len(self.y), size=count)
+        parts = take_rows(self.x, rows[rows < len(self.x)]), take_rows(self.y, rows[rows >= len(self.x)] - len(self.x))
+        return self.scales(torch.from_numpy(rng.permutation(np.concatenate(parts)))).numpy()
+
+    def on(self, scale: Scale) -> "Samples":
+        """Return the samples with the scales that an option asks for."""
+        return replace(self, scales=chosen_scales(scale, self.x, self.y, self.names))
 
 
 def take_rows(sample: Tensor, rows: Integers) -> Floats:
@@ -58,7 +70,8 @@ def check_samples(x: Any, y: Any, min_rows: int, device: str | torch.device | No
             row, column = (~tensor.isfinite()).nonzero()[0].tolist()
             where = f"row {row}, column {repr(own[column]) if own else column}"
             raise InputError(
-                f"{label} has a non-finite value ({tensor[row, column].item()}) at {where}: drop or fill it"
+                f"{label} has a non-finite value ({tensor[row, column].item()}) "
+                f"at {where}, and the tests take no missing values: drop or fill it"
             )
         tensors.append(tensor)
     first, second = tensors
