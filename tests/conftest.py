@@ -1,8 +1,14 @@
+import os
 import runpy
 import sys
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
+
+if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):  # or their threads would spin on each other's cores
+    torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+    threadpool_limits(1, "blas")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -12,7 +12,7 @@ from phasenet.twosample.dependence import sort_keys
 __all__ = ["id_like", "named_like_an_id", "stepping_column"]
 
 WINDOWS, SHORTEST = (4, 6, 10, 16, 25, 40, 100, 250), 5
-FALSE_ALARMS = 0.04  # at most; the windows overlap, so about half of that
+FALSE_ALARMS = 0.004  # at most; the windows overlap, so about half of that
 _ID = re.compile(
     r"(?i:(^|[\W_])(id|subj(ect)?|patient|donor|participant|person|individual|user|animal|mouse|specimen|sample)"
     r"([\W_]?(id|no|nr|num(ber)?|code|name))?$)|[a-z]I[Dd]$"

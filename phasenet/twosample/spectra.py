@@ -74,7 +74,8 @@ def _sums(hand: Hand, samples: Samples, scaler: Scaler, joint: Tensor) -> tuple[
     single = COLUMN_FREQUENCIES.to(device)[:, None]
     totals, counts = centre.new_zeros(cells, d * len(single) + len(joint), 2), centre.new_zeros(cells)
     for met, raw in hand.blocks(samples.block_rows):
-        bags, index = scaler(raw.with_points(samples.scales(raw.points.to(device)))), torch.from_numpy(met).to(device)
+        bags, index = raw.to(device), torch.from_numpy(met).to(device)
+        bags = scaler(bags.with_points(samples.scales(bags.points)))
         # Each column of each cell is a bag of its own, so the cost grows with d and not with its square.
         apart = Bags.from_sizes(bags.points.T.reshape(-1, 1), np.tile(np.diff(bags.host_offsets), d))
         parts = [ecf(apart, single).unflatten(0, (d, -1)).transpose(0, 1).flatten(1, 2)]
