@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):  # or their threads would spin on each other's cores
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())  # a subprocess must round as this one does
     threadpool_limits(1, "blas")
 
 

@@ -30,7 +30,7 @@ from phasenet.twosample.resampling import Resamples
 __all__ = ["main"]
 
 SCORE = "difference_score"
-FIRST_ROWS, FEWEST_IDS = 20_000, 5
+MOST_OTHERS, FIRST_ROWS, FEWEST_IDS = 16, 20_000, 5
 _NUMBER = re.compile(r"\W*\d")
 
 
@@ -83,8 +83,13 @@ def _unused_ids(options: _Options, dialect: Dialect, used: list[str]) -> list[st
     """Return the other columns whose first cells repeat, and which hold text or are named like an id."""
     sheet = open_sheet(find_files(options.x or options.input or "")[0], used, dialect)
     others = [i for i, name in enumerate(sheet.names) if name and not has_columns(used, [name])]
+    others.sort(key=lambda position: not named_like_an_id(sheet.names[position]))
     found = []
-    for position, cells in zip(others, next(sheet.batches(others)).columns if others else [], strict=True):
+    for position in others[:MOST_OTHERS]:
+        try:
+            cells = next(sheet.batches([position])).columns[0]
+        except InputError:  # a column that is not compared need not be readable
+            continue
         name, values = sheet.names[position], [str(cell) for cell in cells[:FIRST_ROWS].to_pylist()]
         if named_like_an_id(name) or (len(set(values)) >= FEWEST_IDS and not _NUMBER.match(values[0])):
             found += [name] * (1 < len(set(values)) <= len(values) / 2)

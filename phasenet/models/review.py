@@ -86,7 +86,7 @@ class Review:
             far = [f"{names[column]} is out of range" for column in self.out_of_range[bag].nonzero()[0][:MOST_COLUMNS]]
             words = [self._phrases[cause] for cause in own]
             # Every fact of a tiny bag is odd, and a column's range says more than its other facts.
-            found[bag] = (_FEW,) if words[-1:] == [_FEW] else tuple(far) or self._leading(words)
+            found[bag] = (_FEW, *far) if words[-1:] == [_FEW] else tuple(far) or self._leading(words)
         return found
 
     def remarks(self) -> list[str]:
