@@ -3,6 +3,9 @@
 Code that has to tell one error from another reads its class and attributes, never its text.
 """
 
+import importlib
+from typing import Any
+
 __all__ = [
     "ChanceWarning",
     "ColumnError",
@@ -13,6 +16,7 @@ __all__ = [
     "NotANumber",
     "OutOfRangeWarning",
     "PhasenetError",
+    "needed",
     "unseen_category",
 ]
 
@@ -58,6 +62,17 @@ class ChanceWarning(UserWarning):
 
     def __str__(self) -> str:
         return "This model did no better than chance on held-out bags, so its influences explain nothing."
+
+
+def needed(module: str, extra: str) -> Any:
+    """Import a module that comes with one of the package's extras, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"this needs {module.partition('.')[0]} ({error}): run pip install 'phasenet-bags[{extra}]' "
+            f"or, in a clone, pip install -e '.[{extra}]'"
+        ) from None
 
 
 def unseen_category(where: str, name: str, known: list[str]) -> InputError:

@@ -1,9 +1,10 @@
 """Each column's role, and finding columns by name."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Literal
 
 from phasenet.errors import InputError, MissingColumn
@@ -18,8 +19,13 @@ _LISTS = "absolute", "covariates", "categorical"
 
 
 def column_names(table: Any) -> list[str] | None:
-    """Return a data frame's column names, and ``None`` for an array."""
-    names = getattr(table, "column_names" if hasattr(type(table), "column_names") else "columns", None)
+    """Return the column names of a data frame, an ``AnnData`` or a vector of records, and ``None`` for an array."""
+    if hasattr(type(table), "dtype"):
+        names = getattr(table.dtype, "names", None) if getattr(table, "ndim", 1) == 1 else None
+    else:
+        names = getattr(
+            table, next(filter(partial(hasattr, type(table)), ["column_names", "var_names"]), "columns"), None
+        )
     return None if names is None else [str(name) for name in names]
 
 
@@ -28,9 +34,10 @@ def default_names(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
 
+@lru_cache(2**16)
 def normalise(name: str) -> str:
-    """Return what is left of a column's name when letter case, spaces and underscores are ignored."""
-    return "".join(name.casefold().replace("_", " ").split())
+    """Return what is left of a column's name when letter case, spaces, underscores and a leading # are ignored."""
+    return "".join(unicodedata.normalize("NFC", name).removeprefix("#").casefold().replace("_", " ").split())
 
 
 def find_column(wanted: str, names: Sequence[str], where: str) -> int:
@@ -50,7 +57,13 @@ def find_column(wanted: str, names: Sequence[str], where: str) -> int:
 def arrange(table: Any, names: Sequence[str], wanted: Sequence[str], where: str) -> Any:
     """Return the wanted columns, in their order, of an array, a tensor or a data frame whose columns have ``names``."""
     order = [find_column(name, names, where) for name in wanted]
-    return table if order == list(range(len(names))) else getattr(table, "iloc", table)[:, order]
+    if order == list(range(len(names))):
+        return table
+    if hasattr(type(table), "dtype") and column_names(table):  # records, as in astropy
+        return table[[names[k] for k in order]]
+    if hasattr(type(table), "iloc"):
+        return type(table)({k: table.iloc[:, k] for k in order})  # pandas cannot select among big-endian columns
+    return table.select(order) if hasattr(type(table), "column_names") else table[:, order]
 
 
 @dataclass(frozen=True)
@@ -73,6 +86,7 @@ class Schema(Options):
         gaps: The features that may lack values, with the share that they did. ``None`` reads for a fit, where any may.
         left_out: The columns that were not named, and are constant within every bag.
         missing: Numbers that stand for a missing value.
+        reading: The reader's options that decided the features' values, such as an ``AnnData``'s layer.
         task: ``None`` lets the labels decide.
         classes: The names that the one target's values 0, 1, … stand for.
     """
@@ -95,6 +109,7 @@ class Schema(Options):
     missing: list[float] = field(default_factory=list)
     task: Literal["regression", "classification"] | None = None
     classes: list[str] = field(default_factory=list)
+    reading: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.task == "classification" and len(self.targets) > 1:

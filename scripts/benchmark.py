@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-PARTS = ["kernels", "epoch", "ridge", "interfaces", "overheads", "commands", "large"]
+PARTS = ["kernels", "epoch", "ridge", "interfaces", "reading", "overheads", "commands", "large"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -158,3 +158,13 @@ def test_ridge_does_not_interpolate_fewer_bags_than_features(name):
         y = rng.uniform(1, 3, 330)
         bags = [rng.exponential(scale, (40, 3)) for scale in y]
         assert BagRegressor(name, random_state=seed).fit(bags[:30], y[:30]).score(bags[30:], y[30:]) > 0.7
+
+
+@pytest.mark.parametrize("kind", [BagRegressor, BagClassifier])
+def test_masked_labels_are_never_used(kind):
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    bags, masked = [rng.exponential(1 + label, (20, 1)) for label in y], np.ma.array(y, mask=np.arange(40) == 3)
+    fitted = kind("glrr", num_frequencies=8).fit(bags, y)
+    for call in (fitted.fit, fitted.score, lambda bags, weights: fitted.score(bags, y, weights)):
+        with pytest.raises(InputError, match="masked"):
+            call(bags, masked)

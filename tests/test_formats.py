@@ -8,8 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from scipy.io import savemat
+from scipy.sparse import csr_array, csr_matrix
 
+from phasenet import Bags
 from phasenet.datasets import load_dataset, load_split
 from phasenet.errors import InputError
 from phasenet.schema import Schema
@@ -81,6 +84,63 @@ def test_hdf5_with_fill_values_and_packing():
     assert load_dataset("table", path="data.h5", bag="survey/id", target="survey/y").gaps == {"survey/a": 1 / 7}
 
 
+RAGGED = [POINTS[:1], POINTS[1:4], POINTS[4:]]
+
+
+def cells(items):
+    found = np.empty(len(items), object)
+    found[:] = list(items)
+    return found
+
+
+def check_ragged(path, width=2, **options):
+    data = load_dataset("table", path=path, **{"bag": "bag", "target": "y", **options})
+    assert [bag.tolist() for bag in data.bags] == [bag[:, :width].tolist() for bag in RAGGED]
+    assert data.targets[:, 0].tolist() == [0.5, 1.5, 2.5]
+
+
+def test_ragged_arrays_are_bags():
+    y = Y[::2]
+    savemat("cells.mat", {"x": cells(RAGGED), "y": y})
+    check_ragged("cells.mat")
+    savemat("turned.mat", {"x": cells([bag.T for bag in RAGGED]), "y": cells(y), "id": cells("abc")})
+    check_ragged("turned.mat", bag="id")
+    savemat("pairs.mat", {"data": np.stack([cells(RAGGED), cells(y)], 1)})
+    check_ragged("pairs.mat", target="data_1")
+    savemat("structs.mat", {"bags": np.rec.fromarrays([cells(RAGGED), y], names=["x", "y"])})
+    check_ragged("structs.mat")
+    savemat(
+        "nested.mat", {"set": {"x": POINTS, "y": np.repeat(y, [1, 3, 2]), "about": {"bag": list("abbbcc"), "n": 3}}}
+    )
+    check_ragged("nested.mat", features=["x"])
+    with h5py.File("ragged.h5", "w") as file:
+        file.create_dataset("x", data=cells([bag[:, 0] for bag in RAGGED]), dtype=h5py.vlen_dtype(float))
+        file["y"] = y
+    check_ragged("ragged.h5", 1)
+    with h5py.File("new.mat", "w", userblock_size=512) as file:
+        references = [file.create_dataset(f"#refs#/{i}", data=bag.T).ref for i, bag in enumerate(RAGGED)]
+        file.update({"x": np.array([references], h5py.ref_dtype), "y": y[None]})
+    with open("new.mat", "r+b") as file:  # noqa: PTH123
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    check_ragged("new.mat")
+    for odd, message in (np.empty((0, 0)), "is empty in row 3"), (np.ones((4, 5)), "the same features"):
+        savemat("odd.mat", {"x": cells([*RAGGED[:2], odd]), "y": y})
+        with pytest.raises(InputError, match=message):
+            check_ragged("odd.mat")
+
+
+@pytest.mark.parametrize(("kind", "name"), [("NETCDF4", "a.nc"), ("NETCDF3_CLASSIC", "a.nc"), ("NETCDF4", "a.h5")])
+def test_netcdf_conventions(kind, name):
+    with pytest.importorskip("netCDF4").Dataset(name, "w", format=kind) as file:
+        file.createDimension("row", 4)
+        for key, values in {"id": [1, 1, 2, 2], "a": [40000 - 2**16, 7, 8, 9], "b": [1, 2, 3, 99]}.items():
+            file.createVariable(key, "i2", "row")[:] = values
+        file["a"].setncatts({"_Unsigned": "true", "scale_factor": 0.01})
+        file["b"].valid_range = np.int16([0, 50])
+    data = read_table(name, Schema(["a", "b"], bag="id", gaps=None))
+    np.testing.assert_allclose(data.bags.points, [[400, 1], [0.07, 2], [0.08, 3], [0.09, np.nan]])
+
+
 def test_spreadsheets():
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["Read me first"])
@@ -98,10 +158,29 @@ def test_spreadsheets():
 
 
 def test_data_frames():
-    check(pytest.importorskip("pandas").DataFrame(COLUMNS, index=[9, 2, 4, 1, 0, 8]))
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    frame = pd.DataFrame(COLUMNS, index=[9, 2, 4, 1, 0, 8])
+    kinds = [
+        frame,
+        frame.astype(">f8"),
+        frame.astype(pd.SparseDtype(float, 0)),
+        pl.DataFrame(COLUMNS),
+        pa.table(COLUMNS),
+    ]
+    for table in [*kinds, frame.to_records(index=False)]:
+        check(table)
+        assert read_table([table, table], Schema(["b", "a"])).bags[1].tolist() == POINTS[:, ::-1].tolist()
 
 
-@pytest.mark.parametrize("ending", ["npy", "npz", "mat", "h5", "xlsx", "parquet", "csv.gz", "docx"])
+def test_sparse_and_big_endian_bags():
+    for convert in csr_array, csr_matrix, lambda x: x.astype(">f8"), lambda x: torch.tensor(x).to_sparse():
+        assert Bags.from_list([convert(bag) for bag in RAGGED]).points.tolist() == POINTS.tolist()
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["npy", "npz", "mat", "h5", "xlsx", "parquet", "csv.gz", "docx", "nc", "fits", "vot", "ecsv", "fcs", "h5ad"],
+)
 def test_damaged_files_are_named(ending, tmp_path):
     for content in (b"", b"PK\x03\x04 not what its name says"):
         (tmp_path / f"bad.{ending}").write_bytes(content)

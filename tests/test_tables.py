@@ -1,5 +1,6 @@
 import csv
 import gzip
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ CLEAN = "id,v_los,r,y\n007,-1.5,10,0.25\n007,2.25,20,0.25\n7,1234.5,30,1\nNA,4,4
 COLUMNS = Schema(["v_los", "r"], ["y"], "id")
 EXPECTED = ["007", "7", "NA"], [[[-1.5, 10], [2.25, 20]], [[1234.5, 30]], [[4, 40], [5, 50]]], [[0.25], [1], [2]]
 LINES = CLEAN.splitlines()
+ALIGNED = "".join("".join(f"{cell:>9}" for cell in line.split(",")) + "\n" for line in LINES)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -50,13 +52,92 @@ SAVED_FORMS = {
     "extra column": "\n".join(line + ',"a,\nb"' for line in LINES),
     "reordered columns": "\n".join(",".join(line.split(",")[::-1]) for line in LINES),
     "scattered rows": "\n".join(LINES[i] for i in (0, 1, 3, 4, 2, 5)),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned": ALIGNED,
+    "aligned, with tabs and a title": "Groups of spring\n" + ALIGNED.replace("    ", "\t"),
+    "aligned, with a rule and remarks": ALIGNED.replace("y\n", "y\n --- ---- -- -\n").replace(" 1\n", " 1 # odd\n"),
+    "between bars": "".join(f"| {line.replace(',', ' | ')} |\n" for line in [LINES[0], "---,---,---,---", *LINES[1:]]),
+    "quotes after spaces": "\n".join(", ".join(f'"{cell}"' for cell in line.split(",")) + ', "a, b"' for line in LINES),
+    "comments": "# one, two, three, four\n" * 300 + CLEAN.replace("\n7,", '\n# a 5" lens\n# 007,9,9,0.25\n7,') + "#end",
+    "hashed header": "#" + CLEAN,
+    "hashed header, as NumPy writes it": "# Four words of title\n# " + CLEAN.replace(",", " "),
+    "hash in a cell, and trailing tabs": "#\t"
+    + CLEAN.replace(",", "\t").replace("\n", "\t\n").replace("\t\n", "\n", 1),
+    "trailing separators on the rows": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "trailing separator on the header": CLEAN.replace("\n", ",\n", 1),
+    "units and dashes": "#\n#Column\tid\t(A3)\tname\n\n"
+    + CLEAN.replace("y\n", "y\n,km/s,,\n---,----,-,--\n").replace(",", "\t"),
+    "hashed units and dashes": "#" + GERMAN.replace("y\n", "y\n# ;km/s; ;\n#---;----;-;--\n"),
+    "R's row names": "\n".join([LINES[0], *(f'"{9 - i}",{line}' for i, line in enumerate(LINES[1:]))]).replace(
+        ",", " "
+    ),
+    "R's row names, unquoted": "\n".join([LINES[0], *(f"{i},{line}" for i, line in enumerate(LINES[1:]))]),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
 
 @pytest.mark.parametrize("form", SAVED_FORMS)
-def test_files_as_people_save_them(read, form):
+@pytest.mark.parametrize("block", [2**22, 8])
+def test_files_as_people_save_them(read, form, block, monkeypatch):
+    monkeypatch.setattr("phasenet.tables.formats.delimited.BLOCK_BYTES", block)
     assert contents(read(SAVED_FORMS[form])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a b\n1.5 2\n3 4\n",
+        "# Two words\n#a   b\n1.5 2\n#9 9\n3 4\n",
+        "#\ta\tb\n1.5\t2\t\n3\t4\t\n",
+        "#a;b\n#m;s\n#---;---\n1.5;2\n3;4\n",
+        "Made,in,May\n\na,b\n1.5,2\n3,4\n",
+        '"a" "b"\n"x" 1.5 2\n"y" 3 4\n',
+    ],
+)
+def test_the_header_is_found_without_any_wanted_name(read, text):
+    table = read(text, columns=Schema(None, bag=None))
+    assert table.schema.names == ["a", "b"] and table.bags.points.tolist() == [[1.5, 2], [3, 4]]
+
+
+def test_a_hash_may_be_part_of_a_name(read):
+    columns = Schema(["x"], bag="id")
+    assert read("id,x\n#1,5\n#2,6\n", columns=columns).ids == ["#1", "#2"]
+    assert read("#,id,x\n1,a,5\n2,b,6\n", columns=Schema(["#", "x"], bag="id")).bags.points.tolist() == [[1, 5], [2, 6]]
+    assert read("# x,id\n5,a\n", columns=Schema(["# x"], bag="id")).ids == ["a"]
+    assert read("x,id\n#N/A,a\n5,a\n", columns=replace(columns, gaps=None)).gaps == {"x": 0.5}
+    assert "passed over as comments" in read("id,x\n1,5\n#2,6\n", columns=columns).remarks[0]
+    assert read("id,x\na,5\n#a,6\n", columns=columns).bags.points.tolist() == [[5]]
+    with pytest.raises(InputError, match="either a comment's mark or the name"):
+        read("#,id,x\n1,5,\n2,6,\n", columns=columns)
+    mixed = "id,x\na,5\n#b,6\n"
+    assert [read(mixed, columns=columns, comments=own).ids for own in (True, False)] == [["a"], ["a", "#b"]]
+    with pytest.raises(InputError, match=r"row 3 starts with '#b'.*comments=true"):
+        read(mixed, columns=columns)
+
+
+@pytest.mark.parametrize("first", ["0,1,0.9,0.17", "0,1,2.5,7", "1,1,NA,3", "a,1,0.9,0.17"])
+@pytest.mark.parametrize("columns", [Schema(None, bag="0", gaps=None), Schema(["2"], bag="0", gaps=None)])
+def test_a_file_without_a_header_keeps_its_first_row(read, first, columns):
+    text = f"{first}\n{first[0]},1,4.5,2\n{first[0]},0,5.5,3\n"
+    with pytest.raises(InputError, match="header=false"):
+        read(text, columns=columns)
+    assert len(read(text, columns=columns, header=False).bags.points) == 3
+
+
+def test_two_numbers_are_never_read_as_one(read):
+    assert read("753 556\n100 200\n", columns=Schema(None, bag=None), header=False, decimal="point").bags.points[
+        0
+    ].tolist() == [753, 556]
+    for options in ({}, {"decimal": "point"}):
+        with pytest.raises(InputError, match="'753 556', which is not a number: write one number"):
+            read(CLEAN.replace("40", "753 556"), **options)
+    assert contents(read(GERMAN.replace("1234", "1 234"), decimal="comma")) == EXPECTED
+
+
+def test_both_forms_of_an_accent_are_one_name(read):
+    table = read("id,e\u0301,y\n\xe9,1,\xe9\ne\u0301,2,e\u0301\nb,3,b\n", columns=Schema(["\xe9"], ["y"], "id"))
+    assert table.ids == ["\xe9", "b"] and table.schema.classes == ["b", "\xe9"]
 
 
 def test_forms_that_take_an_option_or_an_ending(read):
@@ -90,7 +171,7 @@ def test_decimal_commas_in_a_table_of_numbers_alone(read, width, separator):
         ("1,5\n2,5\n", None, {"decimal": "comma", "header": False}, [[1.5], [2.5]]),
         ('a,b\n"1,5","2,5"\n', None, {"decimal": "comma"}, [[1.5, 2.5]]),
         ("Counts\n450,550\n1,5\n2,25\n", ["450", "550"], {}, [[1, 5], [2, 25]]),
-        ("0,1\n1,5\n2,25\n", None, {}, [[1, 5], [2, 25]]),
+        ("0,1\n1,5\n2,25\n", None, {"header": True}, [[1, 5], [2, 25]]),
         ("0,1,2\n0.5,1.5,2\n", None, {}, [[0.5, 1.5, 2]]),
         ("g,x\nP0|7,3\nP1|8,4\n", ["x"], {}, [[3], [4]]),
     ],
@@ -154,6 +235,10 @@ def test_parquet(tmp_path):
         (CLEAN + "Total,1244.25,150,5.5\n", "totals row"),
         (CLEAN + "Alle,1244.25,150,5.5\n", "totals row"),
         (CLEAN.replace("2.25", "2,25"), "row 3 has 5 cells, not 4"),
+        (ALIGNED.replace("2.25", "    "), "row 3 has 3 cells, not 4.*write NA"),
+        (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1) + "7,1,2,1,\n" * 300 + "7,1,5,2,1\n", "row 307 has 5"),
+        (CLEAN.replace("\n", ",a\n").replace("1,a", '1,"a'), "row 4 opens a quote"),
+        ("id;v_los;r;y\n".replace(";", "\t") + "a\t1.5\t2\t3\na\t1,5\t2\t3\n", "write all numbers alike"),
         (CLEAN + "x,1", "row 7 has 2 cells, not 4"),
         (CLEAN.replace("1234.5", '"1,234"'), "decimal=comma"),
         ("id;v_los;r;y\na;1,234;2;3\n", "could mark decimals or thousands"),

@@ -1,6 +1,7 @@
 """The command ``compare``."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,11 @@ from phasenet.reports.text import aligned
 from phasenet.schema import SOURCE, Schema, arrange
 from phasenet.system.devices import Accelerator, choose_device
 from phasenet.system.folders import claim
+from phasenet.tables.dataset import Dataset
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats import find_files, open_sheet
 from phasenet.tables.reader import read
-from phasenet.tables.sheet import has_columns
+from phasenet.tables.sheet import as_arrow
 from phasenet.tables.writer import check_output, write_blocks
 from phasenet.twosample import Comparison, compare
 from phasenet.twosample.grouping import named_like_an_id
@@ -53,6 +55,10 @@ class _Options(Options):
     accelerator: Accelerator
 
 
+def _title(source: str, data: Dataset) -> str:
+    return source + f" ({'; '.join(data.applied)})" * bool(data.applied)
+
+
 def _read(options: _Options, dialect: Dialect) -> tuple[list[Tensor], list[str], list[str]]:
     """Return both samples, each with any group's codes as its last column, the features, and what the samples are."""
     schema = Schema(options.features, bag=options.label, tags=[options.group] if options.group else [])
@@ -65,29 +71,30 @@ def _read(options: _Options, dialect: Dialect) -> tuple[list[Tensor], list[str],
                 "Name those to compare with features=[...]"
             )
         y = arrange(second.bags.points, others + schema.tags, names + schema.tags, options.y)
-        return [first.bags.points, y], names, [options.x, options.y]
+        return [first.bags.points, y], names, [_title(options.x, first), _title(options.y, second)]
     if not (options.input and options.label) or options.x or options.y:
         raise InputError("pass two files as x=FILE y=FILE, or one as input=FILE label=COLUMN")
     table = read(options.input, schema, dialect)
-    labels = options.labels or sorted(table.ids)
+    labels = [unicodedata.normalize("NFC", label) for label in options.labels or sorted(table.ids)]
     if len(set(labels)) != 2 or len(labels) != 2 or not set(labels) <= set(table.ids):
         raise InputError(
             f"column {options.label!r} of {options.input} has {len(table.ids)} values, such as {table.ids[:5]}: "
             "choose two of them with labels=[a,b]"
         )
-    sources = [f"{options.input} where {options.label} is {label}" for label in labels]
+    sources = [_title(f"{options.input} where {options.label} is {label}", table) for label in labels]
     return [table.bags[table.ids.index(label)] for label in labels], table.schema.names, sources
 
 
 def _unused_ids(options: _Options, dialect: Dialect, used: list[str]) -> list[str]:
     """Return the other columns whose first cells repeat, and which hold text or are named like an id."""
     sheet = open_sheet(find_files(options.x or options.input or "")[0], used, dialect)
-    others = [i for i, name in enumerate(sheet.names) if name and not has_columns(used, [name])]
+    taken = set(map(sheet.find, used))
+    others = [i for i, name in enumerate(sheet.names) if name and i not in taken]
     others.sort(key=lambda position: not named_like_an_id(sheet.names[position]))
     found = []
     for position in others[:MOST_OTHERS]:
         try:
-            cells = next(sheet.batches([position])).columns[0]
+            cells = as_arrow(next(sheet.batches([position], ())).columns[0])
         except InputError:  # a column that is not compared need not be readable
             continue
         name, values = sheet.names[position], [str(cell) for cell in cells[:FIRST_ROWS].to_pylist()]

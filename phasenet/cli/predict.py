@@ -57,13 +57,13 @@ def main(config: dict[str, Any]) -> None:
     for bag, own in review.reasons.items():
         reasons[bag] = "; ".join(own)
     columns = [*prediction_columns(prediction), (FLAGS, far), ("novelty", prediction.novelty), ("reason", reasons)]
-    files = find_files(source)  # before the outputs can be among them
+    files = find_files(source, config["labels"])  # before the outputs can be among them
     write_predictions(output, data.schema.key, data.ids, columns, model.origin.simulated)
     if points:
         write_influences(points, model, data, files)
 
-    if data.gaps:
-        log.info("%s", data.remarks[0])
+    for remark in replace(data, schema=replace(data.schema, left_out=[])).remarks:
+        log.info("%s", remark)
     if model.origin.simulated:
         log.warning("This model was trained on simulated data.")
     for remark in review.remarks():

@@ -1,6 +1,7 @@
 """From the arguments of an estimator's ``fit`` to a data set."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -95,12 +96,13 @@ def target_names(known: list[str], y: Any, labels: Floats) -> list[str]:
 def distinct(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], Integers]:
     """Return the distinct values of a label for each bag, and each bag's position among them."""
     values = on_host(values)
-    cells = np.asarray(values, object).ravel()
+    cells: Any = np.asarray(values, object).ravel()
     if np.shape(values) not in ((count,), (count, 1)):
         raise InputError(f"{what} must have a value for each of the {count} bags, but has shape {np.shape(values)}")
     for bag, (cell, masked) in enumerate(
         zip(cells, np.ma.getmaskarray(np.ma.asarray(values, object)).ravel(), strict=True)
     ):
         if masked or (not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")):
-            raise InputError(f"{what} has no value for bag {bag}")
-    return np.unique(np.array(cells.tolist()), return_inverse=True)
+            raise InputError(f"{what} is {'masked' if masked else 'missing'} for bag {bag}: leave that bag out")
+    cells = [unicodedata.normalize("NFC", cell) if isinstance(cell, str) else cell for cell in cells.tolist()]
+    return np.unique(np.array(cells), return_inverse=True)

@@ -134,7 +134,14 @@ class _BagEstimator(OnBags):
         if y is None:
             X = read(X, replace(self._fitted().schema, group=None, split=None))
             y = labels_of(X)
-        return self._metric(on_host(y), self.predict(X), sample_weight=on_host(sample_weight))
+        predicted = self.predict(X)
+        if self._task == "classification":
+            names, numbers = distinct(y, "y", len(predicted))
+            y = names[numbers]
+        for name, values in ("y", y), ("sample_weight", sample_weight):
+            if np.ma.is_masked(values):
+                raise InputError(f"{name} has masked values: leave those bags out")
+        return self._metric(on_host(y), predicted, sample_weight=on_host(sample_weight))
 
     def _read(self, X: Any, y: Any) -> tuple[Dataset, Any]:
         """Return the bags with their columns' roles, and their labels as they were given or read."""
@@ -224,6 +231,8 @@ class BagRegressor(RegressorMixin, _BagEstimator):
     def fit(self, X: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit to labels of shape ``(B,)`` or ``(B, T)``. Bags with one value of ``groups`` stay together."""
         dataset, y = self._read(X, y)
+        if np.ma.is_masked(y):
+            raise InputError("y has masked values: leave those bags out")
         labels = as_floats(y, "y").double().numpy(force=True)
         self._label_shape = labels.shape[1:]
         return self._fit(dataset, y, labels, [], groups)

@@ -412,6 +412,8 @@ def _matrices(bags: list[Any], names: Sequence[str] | None) -> list[Tensor]:
 
 def _integers(values: Tensor | ArrayLike, what: str) -> Integers:
     array = np.asarray(on_host(values))
+    if np.ma.is_masked(values):
+        raise InputError(f"{what} has masked values: leave those out")
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{what} must be a vector of integers, but got {array.dtype} of shape {array.shape}")
     return array.astype(np.int64)

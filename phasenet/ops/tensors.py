@@ -18,6 +18,7 @@ __all__ = [
     "Floats",
     "Integers",
     "all_finite",
+    "as_array",
     "as_floats",
     "interpolated",
     "is_plain",
@@ -40,7 +41,7 @@ def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
     """
     if not isinstance(values, Tensor):
         try:
-            array = np.asarray(on_host(values))
+            array = np.asarray(values := as_array(on_host(values)))
             if array.dtype.kind not in "biufO":
                 raise TypeError(f"its dtype is {array.dtype}")
             if np.ma.is_masked(values):
@@ -50,9 +51,19 @@ def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
             values = torch.from_numpy(np.require(array, np.float32 if single else np.float64, ["C", "W"]))
         except (TypeError, ValueError) as error:
             raise NotANumber(f"{what} must be a rectangular array of real numbers: {error}") from None
+    values = values if values.layout == torch.strided or values.is_nested else values.to_dense()
     if values.is_complex():
         raise InputError(f"{what} must be real, but its dtype is {values.dtype}")
     return values if values.is_floating_point() else values.double()
+
+
+def as_array(values: Any) -> Any:
+    """Return as an array what NumPy would not convert by itself: a sparse matrix, an ``AnnData``, or records."""
+    values = values.X if hasattr(type(values), "var_names") else values
+    values = values.as_array() if hasattr(type(values), "colnames") else values
+    if getattr(getattr(values, "dtype", None), "names", None):
+        return np.ma.column_stack([values[name] for name in values.dtype.names])
+    return values.toarray() if hasattr(values, "toarray") else values
 
 
 def on_host(values: Any) -> Any:

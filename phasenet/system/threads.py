@@ -8,15 +8,19 @@ plain pool serves in a forked child, and for jobs too small for the whole team.
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TypeVar
 
-__all__ = ["run_ranges", "run_tasks"]
+__all__ = ["ahead", "run_ranges", "run_tasks"]
 
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _forked = False
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 TASK_VALUES = 2**16  # a pass over fewer is not worth waking a thread for
 
@@ -45,6 +49,25 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def ahead(function: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 8) -> Iterator[_Result]:
+    """Map a function over items, in order, with other threads working on a few of the next ones."""
+    import torch
+
+    threads, items = min(most, torch.get_num_threads()), iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2 or threads < 2:
+        yield from map(function, chain(first, items))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        coming = deque(pool.submit(function, first.pop(0)) for _ in range(2))
+        for item in items:
+            coming.append(pool.submit(function, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 def run_tasks(task: Callable[[int], object], count: int) -> None:

@@ -20,7 +20,8 @@ from phasenet.tables.packing import MappedBags, Packer
 
 __all__ = ["Table", "cached"]
 
-LAYOUT = 3  # of a converted table's folder
+LAYOUT = 4  # of a converted table's folder
+_JSON = "categories", "notes", "choices"
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ class Table:
     Attributes:
         facts: For each of ``Schema.per_bag``, its number or its text for each bag.
         bag: The bag column, as the table writes it.
+        notes: What was done to the stored values.
+        choices: See :class:`Sheet`.
     """
 
     title: str
@@ -42,6 +45,8 @@ class Table:
     features: list[str]
     dropped: int
     categories: dict[str, list[str]]
+    notes: list[str]
+    choices: dict[str, Any]
 
 
 class _Done(Exception):
@@ -54,7 +59,7 @@ def _digest(*parts: object) -> str:
 
 def _store(table: Table, folder: Path) -> None:
     stored: dict[str, Any] = vars(table) | {"bags": np.diff(table.bags.host_offsets), "facts": list(table.facts)}
-    stored["categories"] = json.dumps(table.categories)
+    stored |= {name: json.dumps(stored[name]) for name in _JSON}
     np.savez(folder / "table.npz", *table.facts.values(), width=table.bags.num_features, **stored)
 
 
@@ -63,7 +68,7 @@ def _open(folder: Path) -> Table:
         bags = MappedBags(folder / "points", stored["bags"], int(stored["width"]))
         facts = {name: stored[f"arr_{i}"] for i, name in enumerate(stored["facts"].tolist())}
         plain = {name: stored[name].tolist() for name in ("title", "ids", "bag", "features", "dropped")}
-        return Table(bags=bags, facts=facts, categories=json.loads(stored["categories"].item()), **plain)
+        return Table(bags=bags, facts=facts, **plain, **{name: json.loads(stored[name].item()) for name in _JSON})
 
 
 def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) -> Table:

@@ -2,9 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from phasenet.errors import InputError, NotANumber, unseen_category
 from phasenet.ops.tensors import LARGEST, Floats, Integers
 from phasenet.tables.dialect import Dialect
+from phasenet.tables.sheet import as_arrow
 
 __all__ = ["Categories", "Classes", "Names", "Numbers", "Place", "changes", "is_words", "missing_cells", "take"]
 
@@ -21,6 +24,7 @@ __all__ = ["Categories", "Classes", "Names", "Numbers", "Place", "changes", "is_
 FEW_WORDS = 32
 _MARKS = {"point": ".", "comma": ","}
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
+_NUMERIC = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 
@@ -39,11 +43,12 @@ def _is_text(cells: pa.Array) -> bool:
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
-def _plain(cells: pa.Array) -> pa.Array:
+def _plain(cells: Any) -> pa.Array:
+    cells = as_arrow(cells)
     if pa.types.is_dictionary(cells.type):
         return _plain(cells.dictionary).take(cells.indices)
     cells = pc.run_end_decode(cells) if pa.types.is_run_end_encoded(cells.type) else cells
-    return cells.cast(pa.string()) if pa.types.is_string_view(cells.type) else cells
+    return cells.cast(pa.string()) if cells.type in (pa.string_view(), pa.binary()) else cells
 
 
 def _first(flags: pa.BooleanArray) -> int:
@@ -90,7 +95,7 @@ class Numbers:
     """Reads a table's numeric columns, with NaN for a missing value. Call :meth:`finish` after the last batch.
 
     Attributes:
-        grouping: The marks that may separate thousands in the file being read.
+        grouping: If the file being read is text, the marks that may separate thousands in it.
     """
 
     def __init__(self, dialect: Dialect) -> None:
@@ -99,25 +104,25 @@ class Numbers:
         self.sure: set[str] = set()  # the marks that some cell shows to be decimal
         self.grouping = ","
 
-    def read(self, cells: pa.Array, place: Place) -> Floats:
-        cells = _plain(cells)
-        kind = cells.type
-        if _is_text(cells):
-            cells = self._parse(cells, place)
-        elif not (
-            pa.types.is_floating(kind)
-            or pa.types.is_integer(kind)
-            or pa.types.is_decimal(kind)
-            or kind in (pa.bool_(), pa.null())
-        ):
-            message = f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out"
-            raise NotANumber(message, place.column)
-        values = (cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)).to_numpy(False)
+    def read(self, cells: Any, place: Place) -> Floats:
+        """Return floats of either width and byte order, which may be a view of the cells."""
+        if type(cells) is not np.ndarray or cells.dtype.char not in "fd":
+            cells = _plain(cells)
+            kind = cells.type
+            if _is_text(cells):
+                cells = self._parse(cells, place)
+            elif not (kind in (pa.bool_(), pa.null()) or any(test(kind) for test in _NUMERIC)):
+                message = f"{place(0)} holds {kind} values, not numbers: convert the column or leave it out"
+                raise NotANumber(message, place.column)
+            elif self.grouping and self.dialect.decimal is None and "." not in self.sure:  # it was parsed from text
+                self._note(".", cells[:1024].cast(pa.string()), place)
+            cells = (
+                cells if cells.type in (pa.float32(), pa.float64()) else cells.cast(pa.float64(), safe=False)
+            ).to_numpy(False)
         if self.dialect.missing:  # a fill value was rounded to its column's precision when it was stored
-            stored = np.float32 if kind == pa.float32() else np.float64
             with np.errstate(over="ignore"):
-                values = np.where(np.isin(values, np.array(self.dialect.missing, stored)), np.nan, values)
-        return values
+                cells = np.where(np.isin(cells, np.array(self.dialect.missing, cells.dtype)), np.nan, cells)
+        return cells
 
     def finish(self) -> None:
         """Refuse a file whose decimal mark is unclear."""
@@ -140,18 +145,21 @@ class Numbers:
             self._note(",", cells, place)
         else:
             mark = _MARKS[self.dialect.decimal]
-            thousands = "[" + ".,".replace(mark, "") + " \u00a0\u202f]"
+            # With decimal points, 753 556 is more likely two numbers than one.
+            thousands = "[,\u00a0\u202f]" if mark == "." else "[. \u00a0\u202f]"
             grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?$")
             text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
             text = pc.replace_substring_regex(text, thousands, "?")  # any other use of the wrong mark is an error
         text = pc.replace_substring(text, ",", ".")
-        text = pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING), None, text)
+        text = pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(text), _MISSING), pc.equal(text, "--")), None, text)
         if (at := _first(pc.invert(pc.match_substring_regex(text, _NUMBER)))) >= 0:
             cell = cells[at].as_py()
-            advice = "mend the cell, delete the row or leave the column out"
-            if not cell.strip("0123456789+-., \u00a0\u202f") and any(map(str.isdigit, cell)):
+            advice = f"to leave the column out, name the others in {self.dialect.option('features')}"
+            if re.fullmatch(r"\s*[+−-]?\d{1,3}(([.,\u00a0\u202f]\d{3})+([.,]\d*)?|( \d{3})+,\d*)\s*", cell):
                 option = self.dialect.option("decimal")
                 advice = f"if it has thousands separators, set {option}=point, or to comma for decimal commas"
+            elif pc.match_substring_regex(text, _NUMBER).true_count:
+                advice = f"write one number there, or NA if it is missing. Or, {advice}"
             raise NotANumber(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}", place.column)
         return text.cast(pa.float64())
 
@@ -160,12 +168,15 @@ class Numbers:
             return
         self.marks.setdefault(mark, f"{place(at)} is {cells[at].as_py()!r}")
         like_thousands = rf"^\s*[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$"
-        if mark not in self.grouping or pc.match_substring_regex(cells.filter(marked), like_thousands).false_count:
+        if (
+            mark not in (self.grouping or ",")
+            or pc.match_substring_regex(cells.filter(marked), like_thousands).false_count
+        ):
             self.sure.add(mark)
 
 
 class Names:
-    """Numbers a column's distinct values in order of first appearance. They stay as written, less outer spaces."""
+    """Numbers a column's distinct values in order of first appearance, less outer spaces and in Unicode's form NFC."""
 
     def __init__(self) -> None:
         self.codes: dict[str, int] = {}
@@ -190,8 +201,12 @@ class Names:
         self.recent, self.recent_codes = encoded.dictionary, np.concatenate([self.recent_codes, codes])
         return self.recent_codes.take(encoded.indices.to_numpy()[-len(cells) :])
 
+    def code(self, name: str) -> float:
+        """Return one name's code."""
+        return float(self.codes.setdefault(self._tidy([name.strip()])[0] or name, len(self.codes)))
+
     def _tidy(self, names: list[str | None]) -> list[str | None]:
-        return names
+        return [name and unicodedata.normalize("NFC", name) for name in names]
 
 
 class Classes(Names):
@@ -207,7 +222,7 @@ class Classes(Names):
                 return None
             return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)
 
-        return [name and tidy(name) for name in names]
+        return [name and tidy(name) for name in super()._tidy(names)]
 
 
 class Categories(Classes):
@@ -215,7 +230,10 @@ class Categories(Classes):
 
     def __init__(self, dialect: Dialect, known: list[str] | None) -> None:
         super().__init__(dialect)
-        self.known, self.codes = known, {name: code for code, name in enumerate(known or [])}
+        self.known, self.codes = (
+            known,
+            {unicodedata.normalize("NFC", name): code for code, name in enumerate(known or [])},
+        )
 
     def read(self, cells: pa.Array, place: Place) -> Floats:
         codes = super().read(cells, place)

@@ -1,6 +1,7 @@
 """Labelled bags, and selections of them."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,6 +48,7 @@ class Dataset:
         assigned: For each bag "train", "validation" or "test", where the source gives a split.
         note: The data's credit, and what else whoever reads a result should know.
         gaps: The share of missing values in each feature that has any.
+        applied: What the reader did to the stored values.
         unnamed: The features that were taken without being asked for.
         options: Those of ``load_dataset`` that give these bags again, if any do.
     """
@@ -61,6 +63,7 @@ class Dataset:
     simulated: bool = False
     note: str = ""
     gaps: dict[str, float] = field(default_factory=dict)
+    applied: list[str] = field(default_factory=list)
     unnamed: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -87,7 +90,8 @@ class Dataset:
         shares = ", ".join(f"{name} {100 * share:.2g}%" for name, share in self.gaps.items())
         names = ", ".join(self.schema.left_out)
         left_out = f"Left out, as constant within every bag: {names}. To use one, name it as a covariate."
-        return [f"Missing values: {shares}."] * bool(shares) + [left_out] * bool(names)
+        applied = [f"In reading, {'; '.join(self.applied)}."] * bool(self.applied)
+        return applied + [f"Missing values: {shares}."] * bool(shares) + [left_out] * bool(names)
 
     def fingerprint(self, points: bool = False) -> str:
         """Return a hash of the bags' names and labels and, if asked, of their sizes and a sample of their points."""
@@ -103,8 +107,8 @@ class Dataset:
         order = [find_column(name, own.names, where) for name in schema.names]
         bags = with_columns(self.bags, order)
         for column, name in enumerate(schema.names):
-            if (theirs := own.categories.get(own.names[order[column]])) != schema.categories.get(name):
-                bags = _recoded(bags, column, theirs, schema.categories.get(name), f"in {where}, {name!r}")
+            if (written := own.categories.get(own.names[order[column]])) != schema.categories.get(name):
+                bags = _recoded(bags, column, written, schema.categories.get(name), f"in {where}, {name!r}")
         if not schema.targets:
             return replace(self, schema=replace(schema, bag=own.bag), bags=bags, targets=targets[:, :0])
         if len(schema.targets) != len(own.targets):
@@ -112,11 +116,14 @@ class Dataset:
         if set(schema.targets) == set(own.targets):
             targets = arrange(targets, own.targets, schema.targets, where)
         if schema.classes or own.classes:
-            if unknown := set(own.classes or ["(numbers)"]) - set(schema.classes):
+            known, theirs = (
+                [unicodedata.normalize("NFC", name) for name in names] for names in (schema.classes, own.classes)
+            )
+            if unknown := set(theirs or ["(numbers)"]) - set(known):
                 raise InputError(
                     f"the data set has labels that the model was not trained on: {', '.join(sorted(unknown)[:10])}"
                 )
-            targets = np.array([float(schema.classes.index(name)) for name in own.classes])[targets.astype(int)]
+            targets = np.array([float(known.index(name)) for name in theirs])[targets.astype(int)]
         schema = replace(schema, bag=own.bag, group=own.group, split=own.split)
         return replace(self, schema=schema, bags=bags, targets=targets)
 

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -41,13 +41,14 @@ def _joined(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> Table
     """Return the points with each bag's facts, from the same table or from a second one that may list other bags."""
     if labels is None:
         return gather(source, schema, dialect)
-    second = replace(dialect, separator=None, header=True, part=None)
+    second = replace(dialect, separator=None, header=None, part=None, remembered={})
     covariates = _listed_covariates(labels, schema, second)
     features = schema.features and [name for name in schema.features if not has_columns(covariates, [name])]
-    table = gather(source, replace(schema.inputs, features=features), dialect, schema.per_bag + covariates)
     # A gap or a new category matters only in a bag that is used, so those are checked after the join.
-    columns = replace(schema, bag=table.bag, features=covariates, tags=[], gaps=None, categories={})
-    listed = gather(labels, columns, second)
+    listed = gather(
+        labels, replace(schema, bag=schema.key, features=covariates, tags=[], gaps=None, categories={}), second
+    )
+    table = gather(source, replace(schema.inputs, features=features), dialect, schema.per_bag + covariates, labels)
     rows = {name: row for row, name in enumerate(listed.ids)}
     if schema.bag is None:  # people list files with their endings, too
         rows = {name.removesuffix(".gz").rpartition(".")[0]: row for name, row in rows.items()} | rows
@@ -66,11 +67,14 @@ def _joined(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> Table
         codes[:] = reader.read(cells, Place(name, lambda _, name=name: f"in {listed.title}, {name!r}"))  # type: ignore[misc]
         categories[name] = list(reader.codes)
     names = table.features + covariates
-    bags = with_columns(
-        table.bags, [find_column(name, names, table.title) for name in schema.features or names], values
+    asked = schema.names if covariates and len(schema.names) == len(names) else names
+    bags = (
+        with_columns(table.bags, [find_column(name, names, table.title) for name in asked], values)
+        if covariates
+        else table.bags
     )
     facts = {name: own[index] for name, own in listed.facts.items()}
-    return replace(table, bags=bags, facts=facts, features=schema.features or names, categories=categories)
+    return replace(table, bags=bags, facts=facts, features=asked, categories=categories)
 
 
 def _with_task(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> tuple[Table, Schema]:
@@ -95,7 +99,8 @@ def _with_task(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> tu
     if undecided:
         codes = np.unique(table.facts[schema.targets[0]])
         if codes.tolist() == [0, 1]:
-            return _joined(source, classify, dialect, labels), classify
+            flags = {schema.targets[0]: table.facts[schema.targets[0]].astype(int).astype(str)}
+            return replace(table, facts=table.facts | flags), classify
         if 1 < len(codes) <= min(FEW_CODES, len(table.ids) / 2) and not (codes % 1).any():
             raise InputError(
                 f"the label {schema.targets[0]!r} is always one of {', '.join(f'{code:g}' for code in codes)}, which "
@@ -108,7 +113,7 @@ def _steady(table: Table, schema: Schema) -> list[str]:
     """Return the columns that nobody named, and that are constant within every bag."""
     named = [*schema.names, *schema.with_roles, *schema.absolute]
     steady = np.array([schema.features is None and not has_columns(named, [name]) for name in table.features])
-    for block in table.bags.blocks():
+    for block in chain([table.bags[:2]], table.bags.blocks()):  # the first bags usually settle it
         if not steady.any():
             break
         steady &= ~block.unsteady().any(0).numpy()
@@ -141,8 +146,8 @@ def _for_fit(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> tupl
         )
     if left_out:
         log.warning("%s: left out %s, as constant within every bag", table.title, ", ".join(left_out))
-    categories = {name: own for name, own in table.categories.items() if name in kept}
-    bags = with_columns(table.bags, [*map(table.features.index, kept)])
+    categories = {name: own for name, own in table.categories.items() if name not in left_out}
+    bags = with_columns(table.bags, [i for i, name in enumerate(table.features) if name not in left_out])
     found = replace(found, left_out=left_out, categorical=[name for name in found.categorical if name not in left_out])
     return replace(table, bags=bags, features=kept, categories=categories), found
 
@@ -160,7 +165,7 @@ def _assigned(table: Table, column: str, group: str | None) -> NDArray[np.str_]:
 
 def read_labelled(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> Dataset:
     """See :func:`phasenet.tables.reader.read`."""
-    dialect = replace(dialect, missing=list(dict.fromkeys(dialect.missing + schema.missing)))
+    dialect = replace(dialect, missing=list(dict.fromkeys(dialect.missing + schema.missing)), remembered=schema.reading)
     if schema.features is not None:
         added = [name for name in schema.with_roles if not has_columns(schema.features, [name])]
         schema = replace(schema, features=schema.features + added)
@@ -175,7 +180,7 @@ def read_labelled(source: Any, schema: Schema, dialect: Dialect, labels: Any) ->
                 f"{table.title}: the classes {alike} differ only in letter case: write them alike, or rename them"
             )
     found = replace(found, bag=schema.bag and table.bag, missing=dialect.missing, classes=classes)
-    found = replace(found, categories=table.categories).settled(table.features)
+    found = replace(found, categories=table.categories, reading=table.choices).settled(table.features)
     dataset = Dataset(
         "table",
         found,
@@ -186,6 +191,7 @@ def read_labelled(source: Any, schema: Schema, dialect: Dialect, labels: Any) ->
         _assigned(table, schema.split, schema.group) if schema.split else None,
         note=f"Read from {table.title}."
         + f" {table.dropped} rows with a missing value were dropped." * bool(table.dropped),
+        applied=table.notes,
         unnamed=found.measured if schema.features is None else [],
     )
     return dataset.matching(schema) if schema.classes else dataset

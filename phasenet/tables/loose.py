@@ -8,7 +8,7 @@ import torch
 
 from phasenet.errors import InputError, NotANumber
 from phasenet.ops.bags import Bags, as_bags
-from phasenet.ops.tensors import on_host
+from phasenet.ops.tensors import as_array, on_host
 from phasenet.schema import Schema, arrange, column_names, default_names
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.dialect import Dialect
@@ -21,7 +21,7 @@ def _cells(source: Any, names: list[str]) -> tuple[np.ndarray[Any, Any], list[in
     parts: list[Any] = []
     for i, bag in enumerate(source):
         bag = arrange(bag, own, names, f"bag {i}") if (own := column_names(bag)) else bag
-        parts.append(np.ma.asarray(on_host(bag), object).filled(np.nan))
+        parts.append(np.ma.asarray(as_array(on_host(bag)), object).filled(np.nan))
         if parts[-1].shape[1:] != (len(names),):
             raise InputError(f"bag {i} must have shape (points, {len(names)}), but got {parts[-1].shape}")
     return np.concatenate(parts), [len(part) for part in parts]

@@ -2,9 +2,11 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,44 +15,56 @@ import pyarrow as pa
 
 from phasenet.errors import InputError, NotANumber
 from phasenet.ops.tensors import LARGEST, Floats, Integers
-from phasenet.schema import FILE_STEP, SOURCE, Schema, find_column
+from phasenet.schema import FILE_STEP, SOURCE, Schema
+from phasenet.system.threads import ahead
 from phasenet.tables.cache import Table, cached
 from phasenet.tables.cells import Categories, Classes, Names, Numbers, Place, changes, missing_cells, take
 from phasenet.tables.dialect import Dialect
-from phasenet.tables.formats import bag_names, find_files, open_frame, open_sheet
+from phasenet.tables.formats import bag_names, find_files, open_object, open_sheet
 from phasenet.tables.impostors import refuse_row_numbers, refuse_totals
 from phasenet.tables.packing import Packer
 from phasenet.tables.roles import MOST_CATEGORIES, too_many_categories
-from phasenet.tables.sheet import Batch, Sheet, has_columns
+from phasenet.tables.sheet import Batch, Sheet, as_arrow, has_columns
 
 __all__ = ["gather"]
 
 MOST_BAGS = 20_000_000  # each has its name and labels in memory
+FILES_AHEAD = 2  # each may be loaded whole
+_Begun = tuple[Sheet, list[int], Iterator[Batch]]
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 log = logging.getLogger(__name__)
 
 
-def gather(source: Any, schema: Schema, dialect: Dialect, ignored: Sequence[str] = ()) -> Table:
-    """Read a file, a folder, a pattern or a data frame. ``ignored`` columns are not features, if it has them.
+def gather(source: Any, schema: Schema, dialect: Dialect, ignored: Sequence[str] = (), labels: Any = None) -> Table:
+    """Read a file, a folder, a pattern or a data frame. ``ignored`` columns are not features, nor ``labels`` a bag.
 
     Points that are too many for memory are converted once, and then mapped from the user's cache.
     """
     wanted = [*filter(None, [schema.bag]), *schema.names, *schema.tags, *schema.per_bag]
     wanted = [name for name in wanted if name != SOURCE]
     if isinstance(source, str | Path):
-        files = find_files(source)
+        files = find_files(source, labels)
 
         def read(packer: Packer) -> Table:
-            reading = _Reading(schema, dialect, ignored, packer)
-            for path, name in zip(files, [""] * len(files) if schema.bag else bag_names(files), strict=True):
-                reading.add_sheet(open_sheet(path, wanted, dialect), name)
+            def begin(path: Path) -> _Begun:
+                return reading.begin(open_sheet(path, wanted, dialect))
+
+            reading, names = (
+                _Reading(schema, dialect, ignored, packer),
+                [""] * len(files) if schema.bag else bag_names(files),
+            )
+            # The first file settles the features.
+            for begun, name in zip(
+                chain(map(begin, files[:1]), ahead(begin, files[1:], FILES_AHEAD)), names, strict=True
+            ):
+                reading.add(begun, name)
             return reading.finish(str(source))
 
         table = cached(files, (replace(schema, absolute=[], classes=[]), dialect, ignored), read)
     else:
-        reading, sheet = _Reading(schema, dialect, ignored, Packer()), open_frame(source)
-        reading.add_sheet(sheet, "frame")
+        reading, sheet = _Reading(schema, dialect, ignored, Packer()), open_object(source, dialect)
+        reading.add(reading.begin(sheet), "frame")
         table = reading.finish(sheet.title)
     if table.dropped:
         log.warning("%s: dropped %d rows with a missing value", table.title, table.dropped)
@@ -62,51 +76,66 @@ class _Reading:
 
     def __init__(self, schema: Schema, dialect: Dialect, ignored: Sequence[str], packer: Packer) -> None:
         self.schema, self.dialect, self.ignored, self.packer = schema, dialect, ignored, packer
-        self.features, self.bag_column = schema.features, schema.key
+        self.features, self.bag_column = schema.names, schema.key
         self.ids, self.numbers, self.tags = Names(), Numbers(dialect), [Names() for _ in schema.tags]
         target = Classes(dialect) if schema.task == "classification" else self.numbers
         self.facts = {name: target if name in schema.targets else Names() for name in schema.per_bag}
         self.per_bag = np.empty((len(self.facts), 0))  # NaN until a bag's first row
         self.categories: dict[str, Categories] = {}
         self.dropped = self.files = 0
+        self.notes, self.choices = Counter[str](), dict[str, Any]()
 
-    def add_sheet(self, sheet: Sheet, name: str) -> None:
-        """Read a file. If no column says which bag a row is in, they are all in the one with this name."""
-        find = partial(find_column, names=sheet.names, where=sheet.title)
-        bag = [] if self.schema.bag is None else [find(self.schema.bag)]
-        others = [find(wanted) for wanted in (*self.schema.tags, *self.facts)]
-        if self.features is None:  # a column without a name is a frame's index, or what a trailing separator leaves
-            unused = [own for i, own in enumerate(sheet.names) if i not in bag + others and not _UNNAMED.fullmatch(own)]
+    def begin(self, sheet: Sheet) -> _Begun:
+        """Return a sheet with the positions of the columns to read, and its batches, of which the first is ready."""
+        bag = [] if self.schema.bag is None else [sheet.find(self.schema.bag)]
+        others = [sheet.find(wanted) for wanted in (*self.schema.tags, *self.facts)]
+        if not self.files:
+            self._settle_features(sheet, {*bag, *others, *sheet.spare})
+        features = {name: sheet.find(name) for name in self.features if name != SOURCE}
+        uses = Counter(chosen := [*bag, *(features[name] for name in self.features if name != SOURCE), *others])
+        for name in (name for name, position in features.items() if uses[position] > 1):
+            raise InputError(f"{sheet.title}: the feature {name!r} is asked for twice or has another use")
+        batches = sheet.batches(
+            chosen, {position for name, position in features.items() if name not in self.categories}
+        )
+        return sheet, chosen, chain(list(islice(batches, 1)), batches)
+
+    def _settle_features(self, sheet: Sheet, taken: set[int]) -> None:
+        if self.schema.features is None:  # a column without a name is a frame's index, or what a separator leaves
+            unused = [own for i, own in enumerate(sheet.names) if i not in taken and not _UNNAMED.fullmatch(own)]
             self.features = [own for own in unused if not has_columns(self.ignored, [own])]
             if not self.features:
                 raise InputError(f"{sheet.title} has no columns left to use as features")
-        features = [find(wanted) for wanted in self.features if wanted != SOURCE]
+            self.features += [
+                sheet.names[i] for i in sheet.spare if has_columns(self.schema.with_roles, [sheet.names[i]])
+            ]
+        else:
+            self.features = [own for wanted in self.schema.features for own in sheet.spread(wanted)]
         for own in filter(lambda own: has_columns(self.schema.categorical, [own]), self.features):
-            self.categories.setdefault(own, Categories(self.dialect, self.schema.categories.get(own)))
-        chosen = bag + features + others
-        for position in features:
-            if chosen.count(position) > 1:
-                raise InputError(
-                    f"{sheet.title}: the feature {sheet.names[position]!r} is asked for twice or has another use"
-                )
-        self.numbers.grouping = sheet.grouping
-        self.bag_column = sheet.names[bag[0]] if bag else self.bag_column
-        names, rows = [self.bag_column, *(sheet.names[position] for position in features + others)], 0
+            self.categories[own] = Categories(self.dialect, self.schema.categories.get(own))
+
+    def add(self, begun: _Begun, name: str) -> None:
+        """Read a file. If no column says which bag a row is in, they are all in the one with this name."""
+        sheet, chosen, batches = begun
+        self.numbers.grouping, bag = sheet.grouping, self.schema.bag is not None
+        self.bag_column = sheet.names[chosen[0]] if bag else self.bag_column
+        names, rows = [self.bag_column, *(sheet.names[position] for position in chosen[bag:])], 0
         self.files, numbered = self.files + 1, SOURCE in self.features
         if numbered:
             names.insert(len(self.features), SOURCE)
-        for batch in sheet.batches(chosen):
+        for batch in batches:
             if not bag:
-                same = pa.DictionaryArray.from_arrays(np.zeros(len(batch.rows), np.int8), [name])
-                batch = Batch([same, *batch.columns], batch.rows)
+                batch = Batch([name, *batch.columns], batch.rows)
             if numbered:
                 places = self.files * FILE_STEP + rows + np.arange(len(batch.rows), dtype=np.float64)
-                batch.columns.insert(len(self.features), pa.array(places))
+                batch.columns.insert(len(self.features), places)
             if len(batch.rows):
                 self._add_batch(batch, sheet.title, names, self.features)
             rows += len(batch.rows)
         if not rows:
             raise InputError(f"{sheet.title} has no data rows")
+        self.notes.update(sheet.notes)
+        self.choices |= sheet.choices
 
     def _add_batch(self, batch: Batch, title: str, names: list[str], features: list[str]) -> None:
         def describe(column: int, at: int) -> str:
@@ -128,10 +157,27 @@ class _Reading:
         of_points = range(1, len(readers))
         readers += self.facts.values()
         of_bags, rows = [0, *range(of_points.stop, len(readers))], len(batch.rows)
-        # A bag's rows usually follow each other, so its name and labels are read once for each run of rows.
-        starts = changes([batch.columns[column] for column in of_bags])
-        lengths = np.diff(starts, append=rows)
-        facts = np.stack([readers[c].read(take(batch.columns[c], starts), place_of_run(c)) for c in of_bags])
+        if isinstance(batch.columns[0], str) and len(of_bags) == 1:  # the file is the bag
+            starts, lengths, facts = (
+                np.zeros(1, np.int64),
+                np.array([rows]),
+                np.array([[self.ids.code(batch.columns[0])]]),
+            )
+        else:  # A bag's rows usually follow each other, so its name and labels are read once for each run of rows.
+            for column in of_bags:
+                cells = batch.columns[column]
+                batch.columns[column] = pa.repeat(cells, rows) if isinstance(cells, str) else as_arrow(cells)
+                if (
+                    self.schema.task is None
+                    and self.schema.targets == [asked[column]]
+                    and batch.columns[column].type == pa.bool_()
+                ):
+                    raise NotANumber(f"{place(column)(0)} is true or false", asked[column])
+            starts = changes([batch.columns[column] for column in of_bags])
+            lengths = np.diff(starts, append=rows)
+            facts = np.stack(
+                [readers[c].read(take(batch.columns[c], starts), place_of_run(c)) for c in of_bags], dtype=float
+            )
         points = [readers[column].read(batch.columns[column], place(column)) for column in of_points]
         for name, own in self.categories.items():  # more than one for each bag, so it cannot be left out as steady
             if len(own.codes) > max(MOST_CATEGORIES, len(self.ids.codes)):
@@ -170,7 +216,7 @@ class _Reading:
 
     def finish(self, title: str) -> Table:
         self.numbers.finish()
-        present, names, features = np.flatnonzero(self.packer.sizes), list(self.ids.codes), self.features or []
+        present, names, features = np.flatnonzero(self.packer.sizes), list(self.ids.codes), self.features
         if not len(present):
             raise InputError(f"{title} has no data rows without a missing value")
         if len(present) < len(names):
@@ -186,7 +232,11 @@ class _Reading:
             for (name, reader), values in zip(self.facts.items(), self.per_bag[:, present], strict=True)
         }
         categories = {name: list(own.codes) for name, own in self.categories.items()}
-        return Table(title, bags, ids, facts, self.bag_column, features, self.dropped, categories)
+        notes = [
+            note + f" in {count} of {self.files} files" * (count < self.files)
+            for note, count in sorted(self.notes.items())
+        ]
+        return Table(title, bags, ids, facts, self.bag_column, features, self.dropped, categories, notes, self.choices)
 
 
 def _first_conflict(known: Floats, bags: Integers, values: Floats) -> int | None:

@@ -1,6 +1,6 @@
 """Each Python interface on a CPU beside its fastest peer, with peak memory, on a small input and two large ones.
 
-Polars and hyppo are among the peers if they are installed.
+hyppo is among the peers if it is installed.
 """
 
 import argparse
@@ -11,17 +11,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from timing import peak_megabytes, print_header, print_row, race
 
 from benchmarks.kernels import dense
-from benchmarks.usual import grouped
 from phasenet import PhaseLayer
 from phasenet.estimators import BagRegressor, PhaseFeatures
-from phasenet.schema import Schema
-from phasenet.tables.dialect import Dialect
-from phasenet.tables.reader import read
 from phasenet.twosample import compare, pairwise_distances, phase_test, phd_test, sme_test
 
 Runners = dict[str, Callable[[], object]]  # ours first, and then its peers
@@ -29,12 +24,12 @@ FEATURES, BAG_SIZE, FREQUENCIES = 6, 50, 128
 ROWS = 2000, 200_000, 2_000_000
 
 
-def _points(rows: int, seed: int = 0) -> np.ndarray:
+def points(rows: int, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).exponential(size=(rows, FEATURES))
 
 
 def _bags(rows: int) -> list[np.ndarray]:
-    return list(_points(rows).reshape(-1, BAG_SIZE, FEATURES))
+    return list(points(rows).reshape(-1, BAG_SIZE, FEATURES))
 
 
 def _phases(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
@@ -70,43 +65,8 @@ def predict(rows: int, folder: Path) -> Runners:
     return {"": partial(model.predict, bags), "blocked PyTorch": lambda: _blocked_phases(bags, w) @ weights}
 
 
-def _frame(rows: int) -> pd.DataFrame:
-    number = np.arange(rows) // BAG_SIZE
-    return pd.DataFrame(_points(rows).round(6)).add_prefix("x").assign(bag=number, y=number / 8)
-
-
-def _polars(load: Callable, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    frame = load(path)
-    if not frame["bag"].is_sorted():
-        frame = frame.sort("bag", maintain_order=True)
-    sizes = frame["bag"].rle().struct.field("len").to_numpy()
-    return frame.drop("bag", "y").to_numpy(order="c"), frame["y"].to_numpy()[sizes.cumsum() - 1]
-
-
-def read_file(kind: str, shuffled: bool, rows: int, folder: Path) -> Runners:
-    frame, path = _frame(rows).sample(frac=1, random_state=0) if shuffled else _frame(rows), folder / f"bags.{kind}"
-    getattr(frame, f"to_{kind}")(path, index=False)
-    runners = {
-        "": partial(read, path, Schema(None, ["y"], "bag"), Dialect.of()),
-        "pandas": lambda: grouped(getattr(pd, f"read_{kind}")(path)),
-    }
-    if importlib.util.find_spec("polars"):
-        runners["Polars"] = partial(_polars, getattr(importlib.import_module("polars"), f"read_{kind}"), path)
-    return runners
-
-
-def read_folder(rows: int, folder: Path) -> Runners:
-    paths = [folder / f"{number}.csv" for number in range(rows // 1000)]
-    for path in paths:
-        _frame(1000).drop(columns=["bag", "y"]).to_csv(path, index=False)
-    return {
-        "": partial(read, folder, Schema(None, bag=None), Dialect.of()),
-        "pandas": lambda: [pd.read_csv(path).to_numpy() for path in paths],
-    }
-
-
 def distances(rows: int, folder: Path) -> Runners:
-    x, w = _points(rows).reshape(200, -1, FEATURES), torch.randn(512, FEATURES)
+    x, w = points(rows).reshape(200, -1, FEATURES), torch.randn(512, FEATURES)
 
     def usual() -> torch.Tensor:
         parts = torch.from_numpy(x).float().split(max(1, 1000 // x.shape[1]))
@@ -117,7 +77,7 @@ def distances(rows: int, folder: Path) -> Runners:
 
 
 def two_samples(test: Callable, rows: int, folder: Path) -> Runners:
-    x, y = _points(rows), _points(rows, 1)
+    x, y = points(rows), points(rows, 1)
     runners = {"": partial(test, x, y, rng=0)}
     if rows <= 4000 and importlib.util.find_spec("hyppo"):  # its time and memory grow with the square of the rows
         runners["hyppo's `MMD`"] = partial(importlib.import_module("hyppo.ksample").MMD().test, x, y)
@@ -129,17 +89,14 @@ TASKS = {
     "`PhaseFeatures.transform`": transform,
     "`BagRegressor.predict`": predict,
     "`pairwise_distances`": distances,
-    "read CSV": partial(read_file, "csv", False),
-    "read Parquet": partial(read_file, "parquet", False),
-    "read Parquet, rows shuffled": partial(read_file, "parquet", True),
-    "read a CSV for each bag": read_folder,
     **{f"`{test.__name__}`": partial(two_samples, test) for test in (phase_test, compare, sme_test, phd_test)},
 }
 
 
-def main(arguments: argparse.Namespace) -> None:
+def measure(tasks: dict[str, Callable[[int, Path], Runners]]) -> None:
+    """Print a table of each task's time and memory on the small input and the largest."""
     print_header("task", "rows", "ms", "MB", "fastest peer", "its MB", "ratio", "time for ten times the rows")
-    for title, task in TASKS.items():
+    for title, task in tasks.items():
         times = []
         for rows in ROWS:
             with tempfile.TemporaryDirectory() as folder:
@@ -152,3 +109,7 @@ def main(arguments: argparse.Namespace) -> None:
                 if best := min(peers, key=peers.__getitem__, default=None):
                     row[4:] = best, round(peak_megabytes(runners[best])), peers[best] / times[-1]
                 print_row([*row, times[2] / times[1] if rows == ROWS[2] else ""])
+
+
+def main(arguments: argparse.Namespace) -> None:
+    measure(TASKS)

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import carray, types
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 from phasenet.ops.kernels.jit import Array, kernel
@@ -13,27 +14,44 @@ __all__ = ["interleave", "place_runs"]
 TILE_VALUES = 512
 
 
-@intrinsic
-def _pointer(typing: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+def _loader(kind: Any, swapped: bool) -> Any:
+    """Return a function that reads a float from an address, which need not be aligned."""
 
-    return types.CPointer(types.float64)(types.uintp), generate
+    @intrinsic
+    def load(typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            bits = builder.load(builder.inttoptr(args[0], ir.IntType(kind.bitwidth).as_pointer()), align=1)
+            return builder.bitcast(builder.bswap(bits) if swapped else bits, context.get_value_type(kind))
+
+        return kind(types.intp), generate
+
+    return load
+
+
+_double, _single, _swapped_double, _swapped_single = (
+    _loader(kind, swapped) for swapped in (False, True) for kind in (types.float64, types.float32)
+)
 
 
 @kernel
-def _interleave(addresses: Array, limit: float, rows: Array) -> bool:
-    """The columns come as addresses, since a tuple of arrays would be compiled anew for each number of them."""
-    (n, d), faults = rows.shape, 0
-    step = max(32, TILE_VALUES // d)
+def _interleave(columns: Array, limit: float, rows: Array, low: int, high: int) -> bool:
+    """Each column comes as its address, stride and kind, since a tuple of arrays would be compiled for each mix."""
+    d, faults = rows.shape[1], 0
+    step = max(16, TILE_VALUES // d)
     tile = np.empty((step, d))  # scattered writes stay in the cache, and the rows are written in order
     values = tile.reshape(-1)
-    for first in range(0, n, step):
+    for first in range(low, high, step):
+        count = min(step, high - first)
         for k in range(d):
-            column = carray(_pointer(addresses[k]), n)[first : first + step]
-            for i in range(len(column)):
-                tile[i, k] = column[i]
-        target = rows[first : first + step].reshape(-1)
+            stride, kind = columns[k, 1], columns[k, 2]
+            start = columns[k, 0] + first * stride
+            for i in range(count):
+                at = start + i * stride
+                if kind > 0:
+                    tile[i, k] = _double(at) if kind == 8 else _single(at)
+                else:
+                    tile[i, k] = _swapped_double(at) if kind == -8 else _swapped_single(at)
+        target = rows[first : first + count].reshape(-1)
         for i in range(len(target)):
             target[i] = values[i]
             faults += not abs(values[i]) < limit
@@ -41,10 +59,14 @@ def _interleave(addresses: Array, limit: float, rows: Array) -> bool:
 
 
 def interleave(columns: list[Array], limit: float, rows: Array) -> bool:
-    """Copy columns into float64 rows, and return whether every value is smaller than ``limit``, which NaN is not."""
-    columns = [np.ascontiguousarray(column, np.float64) for column in columns]
-    assert all(column.shape == (len(rows),) for column in columns) and len(columns) == rows.shape[1]
-    return not columns or _interleave(np.array([column.ctypes.data for column in columns], np.uintp), limit, rows)
+    """Copy columns of floats into float64 rows, and return whether all are smaller than ``limit``, which NaN is not."""
+    assert (
+        all(own.shape == (len(rows),) and own.dtype.char in "fd" for own in columns) and len(columns) == rows.shape[1]
+    )
+    found = np.array(
+        [(own.ctypes.data, own.strides[0], own.itemsize * (2 * own.dtype.isnative - 1)) for own in columns], np.intp
+    )
+    return not columns or _interleave(found, limit, rows, 0, len(rows))
 
 
 @kernel

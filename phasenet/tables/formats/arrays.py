@@ -1,116 +1,54 @@
-"""Files of arrays: NPY, NPZ, MAT and HDF5.
+"""Files of arrays: NPY, NPZ, MAT, HDF5 and netCDF."""
 
-A vector is a column under its own name. A matrix's columns are ``name_0``, ``name_1``, …, or ``0``, ``1``, … if it is
-the only array. A table of records keeps its fields' names. An array of bags × points × features gains a column
-``bag``, and the other arrays may then have a row for each bag.
-"""
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from phasenet.errors import InputError
-from phasenet.schema import normalise
 from phasenet.tables.dialect import Dialect
-from phasenet.tables.sheet import Batch, Sheet, batch_rows
+from phasenet.tables.formats.columns import Lazy, array_sheet, ragged
+from phasenet.tables.sheet import Sheet
 
-__all__ = ["open_hdf5", "open_mat", "open_numpy"]
+__all__ = ["open_hdf5", "open_mat", "open_netcdf", "open_numpy"]
 
-
-@dataclass(frozen=True)
-class _Column:
-    array: str
-    pick: Callable[[Any], Any]
-
-
-def _to_arrow(values: Any, attributes: Mapping[str, Any]) -> pa.Array:
-    """Convert stored values, by netCDF's conventions for missing and packed ones."""
-    values = np.asarray(values)
-    if values.dtype.kind in "SO":
-        return pa.array(
-            [
-                cell.decode() if isinstance(cell, bytes) else "".join(map(str, np.ravel(cell)))
-                for cell in values.tolist()
-            ]
-        )
-    values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    fills = [
-        np.ravel(attributes[name]).astype(values.dtype)
-        for name in ("_FillValue", "missing_value")
-        if name in attributes
-    ]
-    missing = np.isin(values, np.concatenate(fills)) if fills else None
-    if "scale_factor" in attributes or "add_offset" in attributes:
-        values = (
-            values * np.float64(np.ravel(attributes.get("scale_factor", 1))[0])
-            + np.ravel(attributes.get("add_offset", 0))[0]
-        )
-    return pa.array(values, mask=missing)
+# The attributes by which netCDF's conventions change a stored value.
+_CONVENTIONS = {
+    "_FillValue",
+    "missing_value",
+    "scale_factor",
+    "add_offset",
+    "_Unsigned",
+    "valid_range",
+    "valid_min",
+    "valid_max",
+}
+_netcdf_lock = threading.RLock()  # its library is not safe for threads
 
 
 def _sheet(path: Path, arrays: dict[str, Any], dialect: Dialect) -> Sheet:
-    arrays = {name: array for name, array in arrays.items() if array.ndim and array.size}
+    arrays = {name: array for name, array in arrays.items() if array.shape and all(array.shape)}
     if dialect.part is not None:
         part = dialect.part.strip("/")
         chosen = {
-            name.removeprefix(f"{part}/"): array
-            for name, array in arrays.items()
-            if part == name or name.startswith(f"{part}/")
+            name.removeprefix(f"{part}/"): own for name, own in arrays.items() if f"{name}/".startswith(f"{part}/")
         }
         if not chosen:
             raise InputError(f"{path} has no array or group {dialect.part!r}: it has {', '.join(arrays)}")
         arrays = chosen
-    if not arrays or any(array.ndim > 3 for array in arrays.values()):
+    if not arrays or any(len(array.shape) > 3 for array in arrays.values()):
         raise InputError(
             f"{path} must hold arrays of one to three axes: choose one, or a group, with {dialect.option('part')}"
         )
-    dense = next((array.shape[:2] for array in arrays.values() if array.ndim == 3), None)
-
-    def per_point(array: Any) -> bool:
-        return dense is not None and array.shape[:2] == dense
-
-    names, columns = [], []
+    dense = next((array.shape[:2] for array in arrays.values() if len(array.shape) == 3), None)
     for name, array in arrays.items():
-        width = array.shape[2:] if per_point(array) else array.shape[1:]
-        prefix = "" if len(arrays) == 1 else f"{name}_"
-        if array.dtype.names:
-            names += array.dtype.names
-            columns += [_Column(name, lambda block, field=field: block[field]) for field in array.dtype.names]  # type: ignore[misc]
-        else:
-            names += [f"{prefix}{i}" for i in range(width[0])] if width > (1,) else [name]
-            count = width[0] if width else 1
-            columns += [
-                _Column(name, partial(lambda block, i, count: block.reshape(-1, count)[:, i], i=i, count=count))
-                for i in range(count)
-            ]
-    if dense and "bag" not in map(normalise, names):
-        arrays, names, columns = (
-            {**arrays, "bag": np.arange(dense[0])},
-            [*names, "bag"],
-            [*columns, _Column("bag", lambda block: block)],
-        )
-
-    def batches(chosen: list[int]) -> Iterator[Batch]:
-        used = {columns[position].array: arrays[columns[position].array] for position in chosen}
-        if len({len(array) for array in used.values()} | ({dense[0]} if dense else set())) > 1:
-            shapes = ", ".join(f"{name} {array.shape}" for name, array in used.items())
-            raise InputError(f"{path}: the arrays have different numbers of rows ({shapes}): name the features to use")
-        repeat, total = dense[1] if dense else 1, len(next(iter(used.values())))
-        for start in range(0, total, step := max(1, batch_rows(len(columns)) // repeat)):
-            blocks, cells = {name: np.asarray(array[start : start + step]) for name, array in used.items()}, []
-            for column in (columns[position] for position in chosen):
-                array, values = used[column.array], column.pick(blocks[column.array])
-                cells.append(
-                    _to_arrow(values if per_point(array) else values.repeat(repeat), getattr(array, "attrs", {}))
-                )
-            yield Batch(cells, start * repeat + 1 + np.arange(len(cells[0])))
-
-    return Sheet(str(path), list(names), batches)
+        if dense and array.shape[:2] == dense:
+            points = partial(lambda array, rows: array[rows].reshape(-1, *array.shape[2:]), array)
+            arrays[name] = Lazy((dense[0], *array.shape[2:]), points, np.full(*dense))
+    return array_sheet(str(path), arrays)
 
 
 def open_numpy(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
@@ -118,7 +56,7 @@ def open_numpy(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
     try:
         content = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(content, np.ndarray):
-            arrays = {"0": content}
+            arrays = {"0": np.asarray(content)}
         else:
             with content:
                 arrays = dict(content)
@@ -127,62 +65,98 @@ def open_numpy(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
     return _sheet(path, arrays, dialect)
 
 
-@dataclass
-class _Transposed:
-    """A dataset of a MAT 7.3 file, which stores its axes in reverse."""
+def _netcdf_variables(path: Path) -> dict[str, Any]:
+    import netCDF4
 
-    stored: Any
+    def fetch(variable: Any, rows: slice) -> Any:
+        with _netcdf_lock:
+            values = variable[rows]
+        return netCDF4.chartostring(values) if values.dtype == "S1" and values.ndim > 1 else values
 
-    def __post_init__(self) -> None:
-        self.shape = self.stored.shape[::-1]
-        self.row_vector = len(self.shape) == 2 and self.shape[0] == 1
-        self.shape = self.shape[1:] if self.row_vector else self.shape
-        self.ndim, self.size, self.dtype = len(self.shape), self.stored.size, self.stored.dtype
+    def walk(group: Any) -> Iterator[tuple[str, Any]]:
+        for name, own in group.variables.items():
+            name, shape = (
+                f"{group.path}/{name}".lstrip("/"),
+                own.shape[: -1 if own.dtype == "S1" and own.ndim > 1 else None],
+            )
+            if own.ndim == 1 and isinstance(own.datatype, netCDF4.VLType | netCDF4.CompoundType):
+                yield name, own[:] if isinstance(own.datatype, netCDF4.CompoundType) else ragged(name, own[:])
+            else:
+                yield name, Lazy(shape, partial(fetch, own))
+        for own in group.groups.values():
+            yield from walk(own)
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: slice) -> Any:
-        return self.stored[rows, 0] if self.row_vector else self.stored[..., rows].T
+    with _netcdf_lock:
+        return dict(walk(netCDF4.Dataset(path)))
 
 
-def _datasets(path: Path) -> dict[str, Any]:
-    import h5py
-
-    found: dict[str, Any] = {}
-    h5py.File(path, "r").visititems(
-        lambda name, item: found.update({name: item} if isinstance(item, h5py.Dataset) else {})
-    )
-    return found
+def open_netcdf(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+    """Open a netCDF file. Its library unpacks the values, and masks those that are missing or out of range."""
+    return _sheet(path, _netcdf_variables(path), dialect)
 
 
 def open_hdf5(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
-    """Open an HDF5 or netCDF-4 file. A dataset is named by its path, below the option ``part`` if that is set."""
-    # netCDF stores a dimension that has no values as a dataset with this name.
-    datasets = {
-        name: own
-        for name, own in _datasets(path).items()
-        if b"not a netCDF variable" not in np.bytes_(own.attrs.get("NAME", ""))
-    }
-    return _sheet(path, datasets, dialect)
+    """Open an HDF5 file. A dataset is named by its path, below the option ``part`` if that is set."""
+    import h5py
+
+    found, variables = {}, cache(partial(_netcdf_variables, path))
+
+    def note(name: str, item: Any) -> None:
+        # netCDF stores a dimension that has no values as a dataset with this name.
+        if isinstance(item, h5py.Dataset) and b"not a netCDF variable" not in np.bytes_(item.attrs.get("NAME", "")):
+            if item.ndim == 1 and isinstance(h5py.check_vlen_dtype(item.dtype), np.dtype):
+                found[name] = ragged(name, item[:])
+            else:
+                found[name] = variables()[name] if _CONVENTIONS.intersection(item.attrs) else item
+
+    h5py.File(path, "r").visititems(note)
+    return _sheet(path, found, dialect)
+
+
+def _stored_mat(item: Any, whole: bool = False) -> Any:
+    """Return an item of a MAT 7.3 file as SciPy gives an older one's. HDF5 holds its axes in reverse."""
+    if not hasattr(item, "shape"):
+        return {
+            name: _stored_mat(own) for name, own in item.items() if name[0] != "#" and "MATLAB_sparse" not in own.attrs
+        }
+    if item.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in item.attrs:
+        return np.empty((0, 0))
+    if item.attrs.get("MATLAB_class") == b"char":
+        return np.array(["".join(map(chr, row)) for row in item[:].T])
+    if item.dtype == object:
+        return np.frompyfunc(lambda reference: _stored_mat(item.file[reference], True), 1, 1)(item[:].T)
+    if whole or item.ndim < 2 or item.shape[1:] == (1,):
+        return item[()].T
+    return Lazy(item.shape[::-1], lambda rows: item[..., rows].T)
+
+
+def _mat_arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield a variable's arrays. A struct is a group, and a cell array holds text, numbers or bags."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {field: value[field].item() if value.size == 1 else value[field] for field in value.dtype.names}
+    if isinstance(value, dict):
+        for field, own in value.items():
+            yield from _mat_arrays(f"{name}/{field}".lstrip("/"), own)
+    elif hasattr(value, "toarray"):
+        yield name, value.tocsr()
+    elif isinstance(value, np.ndarray) and value.dtype == object and value.size:
+        cells = value.reshape(-1, 1) if value.size == max(value.shape) else value.reshape(len(value), -1)
+        for k, column in enumerate(cells.T):
+            yield (own := f"{name}_{k}" if cells.shape[1] > 1 else name), ragged(own, column)
+    elif hasattr(value, "shape"):
+        yield name, value[0] if value.shape[:-1] == (1,) else value
 
 
 def open_mat(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
-    """Open a MAT file. Version 7.3 is streamed, and earlier ones are loaded whole."""
+    """Open a MAT file. The matrices of version 7.3 are streamed, and all else is loaded whole."""
     from scipy.io import loadmat, matlab
 
     try:
-        content = loadmat(path, squeeze_me=False)
+        content = {name: own for name, own in loadmat(path).items() if not name.startswith("__")}
     except NotImplementedError:
-        numeric = {
-            name: own for name, own in _datasets(path).items() if own.dtype.kind in "fiu" and not name.startswith("#")
-        }
-        return _sheet(
-            path,
-            {name: _Transposed(own) for name, own in numeric.items() if own.attrs.get("MATLAB_class") != b"char"},
-            dialect,
-        )
+        import h5py
+
+        content = _stored_mat(h5py.File(path, "r"))
     except (matlab.MatReadError, TypeError) as error:
         raise ValueError(error) from None
-    arrays = {name: own for name, own in content.items() if isinstance(own, np.ndarray) and not name.startswith("__")}
-    return _sheet(path, {name: own[0] if own.shape[:-1] == (1,) else own for name, own in arrays.items()}, dialect)
+    return _sheet(path, dict(_mat_arrays("", content)), dialect)

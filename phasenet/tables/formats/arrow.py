@@ -1,9 +1,10 @@
 """Parquet files and data frames, whose columns are Arrow's already."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from phasenet.errors import InputError
@@ -14,7 +15,7 @@ __all__ = ["open_frame", "open_parquet"]
 
 
 def _sheet(title: str, names: list[str], read: Callable[[int, list[str]], Iterator[pa.RecordBatch]]) -> Sheet:
-    def batches(chosen: list[int]) -> Iterator[Batch]:
+    def batches(chosen: list[int], numeric: Collection[int]) -> Iterator[Batch]:
         done, columns = 0, [names[position] for position in chosen]
         for batch in read(batch_rows(len(chosen)), list(dict.fromkeys(columns))):
             yield Batch([batch.column(name) for name in columns], range(done + 1, done + 1 + len(batch)))
@@ -33,6 +34,19 @@ def open_parquet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
 
 def open_frame(frame: Any) -> Sheet:
     """Open a pandas or Polars data frame, or anything else that Arrow can take as a table."""
+    if hasattr(type(frame), "iloc"):  # Arrow takes neither pandas' sparse columns nor the big-endian ones of FITS
+        kinds = {
+            name: np.dtype(getattr(kind, "subtype", kind)).newbyteorder("=")
+            for name, kind in frame.dtypes.items()
+            if hasattr(kind, "fill_value") or not getattr(kind, "isnative", True)
+        }
+        frame = (
+            frame.rename(columns=str).assign(
+                **{str(name): np.asarray(frame[name], kind) for name, kind in kinds.items()}
+            )
+            if kinds
+            else frame
+        )
     try:
         table = pa.table(frame)
     except (TypeError, ValueError, pa.ArrowException) as error:
