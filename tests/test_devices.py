@@ -1,6 +1,5 @@
 """Which device is chosen, on machines that are only described, and inputs that are on a device."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -54,11 +53,6 @@ def test_labels_groups_and_generators_may_be_on_a_device(device):
         assert estimator("lgrr", num_frequencies=8, random_state=0).fit(X, y, groups).score(X, y) > 0.8
     layer = PhaseLayer.from_bags(X, 4, generator=torch.Generator(device))
     assert layer(X).shape == (40, 8)
-
-
-def test_masked_labels_are_missing():
-    with pytest.raises(InputError, match="y has no value for bag 3"):
-        BagClassifier().fit(np.ones((4, 2, 1)), np.ma.masked_equal([0, 1, 0, 9], 9))
 
 
 def test_fixed_frequencies_off_the_cpu_are_not_read_back():

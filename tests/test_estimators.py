@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from phasenet import Bags, load
-from phasenet.errors import OutOfRangeWarning
+from phasenet.errors import InputError, OutOfRangeWarning
 from phasenet.estimators import BagClassifier, BagRegressor, FourierFeatures, PhaseFeatures
 from phasenet.models import MODELS
 
@@ -121,9 +121,9 @@ def test_data_frames_are_matched_by_name():
 @pytest.mark.parametrize("gap", [None, np.nan])
 def test_missing_classes_and_groups(gap):
     labels = ["a", "b"] * 74 + [gap, "a"]
-    with pytest.raises(ValueError, match="y has no value for bag 148"):
+    with pytest.raises(ValueError, match="y is missing for bag 148"):
         BagClassifier().fit(X, labels)
-    with pytest.raises(ValueError, match="groups has no value for bag 148"):
+    with pytest.raises(ValueError, match="groups is missing for bag 148"):
         BagRegressor().fit(X, Y, groups=labels)
 
 

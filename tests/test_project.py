@@ -25,7 +25,7 @@ LAYERS = [
     "evaluation",
     "training",
     "reports",
-    "train predict evaluate compare cli estimators __init__",
+    "train predict evaluate compare export cli estimators __init__",
 ]
 
 

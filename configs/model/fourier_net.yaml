@@ -1,5 +1,6 @@
 # The paper's network on learned Fourier features.
 name: fourier_net
+noise: 0.0 # the noise level to prepare for, as in noise.levels; 0 is none, as in the paper
 num_frequencies: 128
 bandwidth: 1.5 # of the first frequencies, as a multiple of the median heuristic's
 learn_frequencies: true

@@ -52,7 +52,7 @@ class _BagEstimator(OnBags):
 
     Args:
         model: A name in ``configs/model``.
-        noise: For ``auto`` and ``robust``, the noise level to prepare for; 0 is none.
+        noise: For all but the ridge models, the noise level to prepare for; 0 is none.
         num_frequencies: The number of frequencies m.
         settings: Any of the model's other settings, such as ``{"learning_rate": 0.001}``.
         max_epochs: The most epochs that a network trains for.

@@ -12,6 +12,7 @@ from phasenet.models.settings import AutoSettings
 from phasenet.models.stack import Features, Stack
 from phasenet.models.views import Views
 from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import exporting
 from phasenet.schema import Schema
 
 __all__ = ["LEAST_LEVEL", "WORSENING", "AutoModel"]
@@ -54,7 +55,8 @@ class AutoModel(NoiseTrained):
         if not self.clean.used:
             return super().summarise(bags)
         summary = self.views(bags, {view for part in self.clean.used + self.noisy.used for view in part.views})
-        return replace(summary, cf=self.layer.characteristic(bags)) if self.shares[:, 2].any() else summary
+        heeded = exporting() or self.shares[:, 2].any()
+        return replace(summary, cf=self.layer.characteristic(bags)) if heeded else summary
 
     def features(self, summary: Summary) -> Features:
         """Return what the stacks and the error scales read."""

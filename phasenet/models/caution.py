@@ -39,11 +39,12 @@ class Caution(nn.Module):
         (answers, scales), novelty = self.read(outputs, profile.sizes), self.novelty
         surprises = novelty.surprises(signs := novelty(profile.facts, profile.sizes))
         # An answer well beyond the training labels is a sign too, and may be right or wild.
-        limited, guessed = answers.clamp(*self.fallback.limits), novelty.named(surprises).labels
+        limited, guessed = answers.clamp(*self.fallback.limits), (named := novelty.named(surprises)).labels
         excess = (answers - limited).detach().abs().float().clamp(max=1)
-        guessed.copy_(guessed.where(excess == 0, guessed.maximum(novelty.alarm + 0.1 + excess)))
+        guessed = guessed.where(excess == 0, guessed.maximum(novelty.alarm + 0.1 + excess))
+        surprises = torch.cat(named := named._replace(labels=guessed), 1)
         variances, scores = (scales.float() * self.unit).square() + excess.square(), surprises.amax(1)
-        answers, variances = self.fallback(limited, variances, novelty.named(signs), novelty.named(surprises), scores)
+        answers, variances = self.fallback(limited, variances, novelty.named(signs), named, scores)
         outputs = answers.clamp(min=1e-300).log() if self.classifies else answers
         scales = variances.detach().sqrt() / self.unit
         return torch.cat([outputs, scales], 1), novelty.p_values(scores), signs, surprises

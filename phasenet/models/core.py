@@ -34,7 +34,7 @@ class Summary:
     def of(cls, bags: Bags, cf: Tensor, *views: dict[str, Tensor]) -> "Summary":
         """Join some means over encoded bags to the facts about each as a whole."""
         sizes = bags.sizes if bags.weights is None else bags.totals.float().clamp(1e-30, 1e30)
-        return cls(cf, sizes, cf.new_empty(len(cf), 0) if bags.covariates is None else bags.covariates, *views)
+        return cls(cf, sizes, cf.new_zeros(cf.shape[0], 0) if bags.covariates is None else bags.covariates, *views)
 
     def beside(self, features: Tensor) -> Tensor:
         """Return ``(B, p)`` features, followed by any covariates."""

@@ -21,6 +21,8 @@ def _from_1(content: Content) -> Content:
     roles |= {"missing": options.get("missing") or [], "task": "classification" if schema["classes"] else "regression"}
     if from_file and options.get("bag") is None:
         roles["bag"] = None
+    if options and not from_file:  # the reader's options were unused, and their defaults have changed
+        origin["dataset"] = {name: value for name, value in options.items() if name != "header"}
     if "test" in origin:
         origin["test"] = origin["test"].tolist()
     renamed = {"target_centre": "labels.centre", "target_scale": "labels.scale"}
@@ -30,6 +32,8 @@ def _from_1(content: Content) -> Content:
     state["labels.mean"] = state["labels.centre"]
     for name, value in {"offset": math.nan, "lift": 1, "floor": -math.inf}.items():
         state[f"labels.{name}"] = state["labels.centre"].clone().fill_(value)
+    if content["settings"]["name"] in ("phase_net", "fourier_net"):
+        content = content | {"settings": content["settings"] | {"noise": 0.0}}
     return content | {"schema": schema | roles, "origin": origin | {"chance": False}, "caution": False, "state": state}
 
 

@@ -35,7 +35,7 @@ from phasenet.models.settings import (
     TwoLevelSettings,
 )
 from phasenet.nn.encoder import Encoder
-from phasenet.ops.bags import Bags
+from phasenet.ops.bags import Bags, BagsLike, as_bags
 from phasenet.ops.tensors import Floats, all_finite
 from phasenet.options import Fraction, checked
 from phasenet.schema import Schema
@@ -129,8 +129,8 @@ class BagModel(nn.Module):
             for own in np.split(found.numpy(force=True), block.host_offsets[1:-1])
         ]
 
-    def forward(self, bags: Bags) -> Tensor:
-        return self._values(self.encoder(bags))
+    def forward(self, bags: BagsLike) -> Tensor:
+        return self._values(self.encoder(as_bags(bags, gaps=bool(self.schema.gaps))))
 
     def fit_encoding(self, train: Subset, transform: bool = False) -> None:
         """Learn the encoder and the labels' scale from the training bags."""
@@ -169,7 +169,7 @@ class BagModel(nn.Module):
     def run(self, encoded: Iterable[Bags], findings: list[Findings] | None = None) -> Tensor:
         """Return the outputs, their error scales and the novelty, side by side, for blocks of encoded bags."""
         with self._evaluating():
-            outputs = torch.cat([self._checked(block, findings) for block in encoded])
+            outputs = torch.cat([self.checked(block, findings) for block in encoded])
         if not all_finite(outputs):
             raise InputError("the model gives non-finite predictions: its weights are damaged or its training diverged")
         return outputs
@@ -207,9 +207,10 @@ class BagModel(nn.Module):
             self.train()
 
     def _values(self, encoded: Bags) -> Tensor:
-        return self.labels.decode(self._checked(encoded))
+        return self.labels.decode(self.checked(encoded))
 
-    def _checked(self, encoded: Bags, findings: list[Findings] | None = None) -> Tensor:
+    def checked(self, encoded: Bags, findings: list[Findings] | None = None) -> Tensor:
+        """Return :meth:`run`'s result for one block."""
         outputs, profile, caution = self.core(encoded), Profile.of(encoded.detach()), self.caution
         far = self.ranges(self.encoder.raw_moments(profile.means, profile.spreads, profile.covariates), profile.sizes)
         if caution is None:

@@ -20,7 +20,7 @@ class PaperNetwork(Network):
 
     def __init__(self, settings: NetworkSettings, schema: Schema) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.noise = settings, settings.noise
         self.criterion = nn.functional.cross_entropy if schema.classes else nn.functional.mse_loss
         layer = PhaseLayer if settings.name == "phase_net" else FourierLayer
         self.layer = layer(schema.width, settings.num_frequencies, learnable=settings.learn_frequencies)

@@ -14,7 +14,7 @@ __all__ = ["RidgeModel"]
 
 def _as_points(vectors: Tensor) -> Bags:
     """Make each row a bag of one point, whose Fourier features are the row's random Fourier features."""
-    return Bags(vectors, torch.arange(len(vectors) + 1, device=vectors.device))
+    return Bags(vectors, torch.arange(vectors.shape[0] + 1, device=vectors.device))
 
 
 class RidgeModel(Core):

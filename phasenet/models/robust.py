@@ -12,6 +12,7 @@ from phasenet.models.ridge import RidgeModel
 from phasenet.models.settings import RidgeSettings, RobustSettings, model_settings
 from phasenet.ops.bags import Bags
 from phasenet.ops.means import ecf
+from phasenet.ops.tensors import exporting
 from phasenet.schema import Schema
 
 __all__ = ["RobustNetwork"]
@@ -38,7 +39,7 @@ class RobustNetwork(NoiseTrained):
         self.register_buffer("noisy_widening", torch.zeros(()))  # a share of the error scale, for a surely noisy bag
 
     def summarise(self, bags: Bags) -> Summary:
-        if not self.ridge_share:
+        if not (exporting() or self.ridge_share):
             return super().summarise(bags)
         return Summary.of(bags, ecf(bags, torch.cat([self.layer.frequencies, self.ridge.layer.frequencies])))
 

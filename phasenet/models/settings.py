@@ -30,6 +30,7 @@ class Settings(Options):
 
 @dataclass(frozen=True)
 class NetworkSettings(Settings):
+    noise: NonNegative
     num_frequencies: Annotated[int, *up_to(16_384)]
     bandwidth: Positive
     learn_frequencies: bool

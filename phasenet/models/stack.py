@@ -24,7 +24,7 @@ class Part(nn.Module):
 
     Attributes:
         chosen: The positions of the features that it reads, or none for all.
-        kernels: The positions in ``KERNELS`` of those that it uses.
+        kernels: The positions in ``KERNELS`` of those that it uses. ``numbers`` has them as a list.
         coefficients: For each of those, shape ``(landmarks, outputs)``, with the kernel's weight in them.
     """
 
@@ -45,6 +45,11 @@ class Part(nn.Module):
         kinds = {"chosen": torch.int64, "kernels": torch.int64, "coefficients": torch.float64}
         for name in ("chosen", "centre", "gain", "landmarks", "kernels", "coefficients"):
             self.register_buffer(name, torch.empty(0, dtype=kinds.get(name, torch.float32)))
+        self.numbers: list[int] = []
+
+    def use(self, numbers: list[int], coefficients: Tensor) -> None:
+        """Set the kernels and their coefficients."""
+        self.numbers, self.kernels, self.coefficients = numbers, torch.tensor(numbers), coefficients
 
     def inputs(self, features: Features) -> Tensor:
         """Return the features that it reads, side by side."""
@@ -68,7 +73,7 @@ class Part(nn.Module):
 
     def forward(self, features: Features) -> Tensor:
         places = self.place(features).double()  # a small penalty magnifies rounding
-        terms = zip(self.similarities(places, self.kernels.tolist()), self.coefficients, strict=True)
+        terms = zip(self.similarities(places, self.numbers), self.coefficients, strict=True)
         return torch.stack([kernel @ coefficients for kernel, coefficients in terms]).sum(0)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
@@ -76,6 +81,7 @@ class Part(nn.Module):
             if prefix + name in state:
                 setattr(self, name, own.new_empty(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *arguments)
+        self.numbers = self.kernels.tolist()
 
 
 class Stack(nn.Module):
@@ -100,7 +106,7 @@ class Stack(nn.Module):
     @property
     def used(self) -> list[Part]:
         """The parts that have any weight."""
-        return [part for part in self.parts.values() if len(part.kernels)]
+        return [part for part in self.parts.values() if part.numbers]
 
     def forward(self, features: Features) -> Tensor:
         return (self.gain * (torch.stack([part(features) for part in self.used]).sum(0) + self.bias)).float()

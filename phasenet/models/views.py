@@ -28,8 +28,8 @@ def _each_column(bags: Bags) -> Bags:
     return Bags(bags.points.T.reshape(-1, 1), offsets, weights=None if weights is None else weights.repeat(d))
 
 
-def _by_bag(pairs: Tensor, count: int) -> Tensor:
-    return pairs.unflatten(0, (-1, count)).transpose(0, 1).flatten(1, 2)
+def _by_bag(pairs: Tensor, columns: int) -> Tensor:
+    return pairs.unflatten(0, (columns, -1)).transpose(0, 1).flatten(1, 2)
 
 
 def _both_ways(bags: Bags, directions: Tensor) -> Tensor:
@@ -98,18 +98,18 @@ class Views(nn.Module):
             "fine": lambda: ecf(plain, self.get_buffer("fine")),
             "sharp": lambda: ecf(plain, self.get_buffer("sharp")),
             "ranked": lambda: ecf(ranked, self.get_buffer("ranked")),
-            "marginals": lambda: _by_bag(ecf(_each_column(ranked), self.get_buffer("marginals")), len(bags)),
+            "marginals": lambda: _by_bag(ecf(_each_column(ranked), self.get_buffer("marginals")), points.shape[1]),
         }
         cumulants = {
             "tails": lambda: _both_ways(ranked, self.get_buffer("tails")),
             "outliers": lambda: _both_ways(ranked, self.get_buffer("outliers")),
-            "columns": lambda: _by_bag(_both_ways(_each_column(plain), self.get_buffer("columns")), len(bags)),
+            "columns": lambda: _by_bag(_both_ways(_each_column(plain), self.get_buffer("columns")), points.shape[1]),
         }
         found = (
             {name: take() for name, take in own.items() if wanted is None or name in wanted}
             for own in (spectra, cumulants)
         )
-        return Summary.of(bags, points.new_empty(len(bags), 0, 2), *found)
+        return Summary.of(bags, points.new_zeros(bags.offsets.shape[0] - 1, 0, 2), *found)
 
     def features(self, summary: Summary) -> dict[str, Tensor]:
         """Return a row of features for each bag, in each view of a summary."""

@@ -12,6 +12,7 @@ from phasenet.nn.errors import deconvolved, qualities, typical_spreads
 from phasenet.nn.gaps import Filler
 from phasenet.nn.scaler import Scaler
 from phasenet.ops.bags import Bags
+from phasenet.ops.tensors import exporting
 from phasenet.schema import Schema
 
 __all__ = ["Encoder"]
@@ -69,6 +70,7 @@ class Encoder(Scaler):
             self.register_buffer(name, torch.zeros(len(schema.errors), dtype=torch.float64), bool(schema.errors))
         self.of_bags = schema.mask(schema.covariates, "covariates")
         self.uncertain = [schema.measured.index(name) for name in schema.errors]
+        self.gappy = [[own for own, _ in columns].index(schema.names.index(name)) for name in schema.gaps or {}]
         self.filler = Filler(len(columns)) if schema.gaps else None
         self.covariates = Scaler([False] * schema.num_covariates) if schema.num_covariates else None
 
@@ -113,9 +115,8 @@ class Encoder(Scaler):
         if self.plain:
             return super().forward(bags)
         bags = self._repaired(bags)
-        for column in (
-            ((bags.points == 1).any(0) & ~self.seen).nonzero()[:, 0].tolist() if self.schema.categories else []
-        ):
+        watched = self.schema.categories and not exporting()
+        for column in ((bags.points == 1).any(0) & ~self.seen).nonzero()[:, 0].tolist() if watched else []:
             name = self.schema.names[self.sources[column]]
             category = self.schema.categories[name][self.codes[column]]
             warnings.warn(f"no training bag had the category {category!r} of {name!r}", OutOfRangeWarning, stacklevel=2)
@@ -139,7 +140,7 @@ class Encoder(Scaler):
             found = torch.cat([found, self.covariates.restored(covariates, 0 * covariates)], 2)
         stop = len(self.codes) - len(self.schema.errors)
         numbers = found[..., :stop] * (self.codes[:stop] < 0)
-        return found.new_zeros(2, len(means), len(self.schema.names)).index_add(2, self.sources[:stop], numbers)
+        return found.new_zeros(2, means.shape[0], len(self.schema.names)).index_add(2, self.sources[:stop], numbers)
 
     def _spelled(self, bags: Bags) -> Bags:
         bags = bags.to(self.centre.device, torch.float64)
@@ -153,8 +154,7 @@ class Encoder(Scaler):
         schema, bags, facts = self.schema, self._spelled(raw), []
         missing, stop = bags.points.isnan(), len(self.codes) - len(schema.errors)
         if self.filler:
-            gappy = [self.sources.tolist().index(schema.names.index(name)) for name in schema.gaps or {}]
-            facts.append(bags.with_points(missing[:, gappy].double()).means())
+            facts.append(bags.with_points(missing[:, self.gappy].double()).means())
             bags = self.filler(bags)
         if schema.errors:
             own, errors = bags.with_points(bags.points[:, self.uncertain]), bags.points[:, stop:]

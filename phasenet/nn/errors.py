@@ -8,7 +8,12 @@ from phasenet.ops.bags import Bags
 __all__ = ["deconvolved", "qualities", "typical_spreads"]
 
 ROUNDS = 6
-TINY = 1e-200
+TINY = torch.tensor(1e-200, dtype=torch.float64)  # in ONNX a plain number, or a sum with this one, is rounded away
+
+
+def _ratio(above: Tensor, below: Tensor) -> Tensor:
+    """Divide values that are not negative, with 0 / 0 as 1."""
+    return above.maximum(TINY) / below.maximum(TINY)
 
 
 def typical_spreads(bags: Bags) -> Tensor:
@@ -23,7 +28,7 @@ def qualities(errors: Bags, spreads: Tensor) -> Tensor:
 
     A bag's own spread is kept out, or a model would read that from the quality and be misled by cleaner data.
     """
-    r = (spreads.square() + TINY) / (spreads.square() + errors.points.square() + TINY)
+    r = _ratio(spreads.square(), spreads.square() + errors.points.square())
     return (errors.with_points(r.square()).means() + 1e-6).log()
 
 
@@ -42,22 +47,22 @@ def deconvolved(bags: Bags, errors: Tensor, missing: Tensor, width: int) -> tupl
     """
 
     def mean(values: Tensor, weights: Tensor) -> Tensor:
-        return bags.sums(values * weights) / (bags.sums(weights) + TINY)
+        return bags.sums(values * weights) / bags.sums(weights).maximum(TINY)
 
     shares = bags.shares(torch.float64)
     shares = torch.ones_like(errors[:, :1]) if shares is None else shares[:, None]
-    x, squares, given = bags.points, errors.clamp(min=0).square(), shares * (1 + 1e-9 - missing.double())
+    x, squares, given = bags.points, errors.clamp(min=0).square(), shares * (1 - missing.double() + 1e-9)
     r = torch.ones_like(x)
     for _ in range(ROUNDS):
         centre, weights = mean(x, given * r), given * r.square()
         deviations, noise = x - bags.per_point(centre), mean(squares, weights)
         excess = mean(deviations.square(), weights) - noise
         # The excess is kept above 0 smoothly, by about the standard error that the noise gives it.
-        doubt = noise * (2 * mean(weights, weights) / (bags.sums(weights) + TINY)).sqrt()
-        variance = bags.per_point(spread := (excess + torch.hypot(excess, doubt)) / 2)
-        r = ((variance + TINY) / (variance + squares + TINY)).clamp(min=1e-6)
+        doubt = noise * (2 * mean(weights, weights) / bags.sums(weights).maximum(TINY)).sqrt()
+        variance = bags.per_point(spread := (excess + (excess.square() + doubt.square()).sqrt()) / 2)
+        r = _ratio(variance, variance + squares).clamp(min=1e-6)
     factors = 1 - (1 - r.square()).sum(1) / width
     weights, shrunk = shares * factors[:, None], deviations * r.sqrt()
     shrunk = shrunk - bags.per_point(mean(shrunk, weights))
-    stretch = ((spread + TINY) / (mean(shrunk.square(), weights) + TINY)).sqrt().clamp(max=10)
+    stretch = _ratio(spread, mean(shrunk.square(), weights)).sqrt().clamp(max=10)
     return bags.per_point(centre) + shrunk * bags.per_point(stretch), factors

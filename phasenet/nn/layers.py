@@ -10,6 +10,7 @@ from phasenet.errors import InputError
 from phasenet.nn.frequencies import gaussian_frequencies, median_bandwidth
 from phasenet.ops.bags import Bags, BagsLike, as_bags
 from phasenet.ops.means import ecf, ecgf
+from phasenet.ops.tensors import exporting
 from phasenet.options import Positive, checked
 
 __all__ = ["CumulantLayer", "FourierLayer", "PhaseLayer", "phase"]
@@ -96,7 +97,7 @@ class FourierLayer(nn.Module):
     def forward(self, bags: BagsLike) -> Tensor:
         """Map ``Bags``, a ``(B, n, d)`` tensor or a list of ``(n_i, d)`` ones to features of shape ``(B, 2m)``."""
         cf, step = self.characteristic(bags), max(1, BLOCK_PAIRS // self.num_frequencies)
-        if cf.is_cpu and not torch.compiler.is_compiling() and len(cf) > step:
+        if cf.is_cpu and not (torch.compiler.is_compiling() or exporting()) and len(cf) > step:
             return torch.cat([self.features(block) for block in cf.split(step)]).to(self.frequencies.dtype)
         return self.features(cf).to(self.frequencies.dtype)
 

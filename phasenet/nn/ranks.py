@@ -46,11 +46,11 @@ class NormalScores(nn.Module):
         self.table.copy_(torch.special.ndtri(torch.from_numpy(np.clip(shares, RAREST, 1 - RAREST))))
 
     def forward(self, points: Tensor) -> Tensor:
-        places = ((self._logs(points) - self.first) / self.step).clamp(0, CELLS - 1e-3)
+        places = ((self._logs(points) - self.first) / self.step).clamp(0.0, CELLS - 1e-3)
         cells = places.int() + torch.arange(len(self.table), device=points.device, dtype=torch.int32) * (CELLS + 1)
         below, above = (self.table.flatten()[shift:].index_select(0, cells.flatten()) for shift in (0, 1))
         return below.lerp(above, places.frac().flatten()).view_as(points)
 
     def _logs(self, points: Tensor) -> Tensor:
         distances = (points - self.mode) / self.unit
-        return (distances.abs() + 1).log().copysign(distances)
+        return (distances.abs() + 1).log() * distances.sign()

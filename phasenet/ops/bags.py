@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from phasenet.errors import InputError
-from phasenet.ops.tensors import BLOCK_VALUES, Integers, all_finite, as_floats, offsets_of, on_host, runs
+from phasenet.ops.tensors import BLOCK_VALUES, Integers, all_finite, as_floats, exporting, offsets_of, on_host, runs
 from phasenet.schema import arrange, column_names
 
 __all__ = ["Bags", "BagsLike", "as_bags", "sample_points"]
@@ -57,6 +57,8 @@ class Bags:
     def from_sizes(cls, points: Values, sizes: Values, weights: Values | None = None, *, gaps: bool = False) -> Bags:
         """Cut ``(N, d)`` points into consecutive bags of the given sizes."""
         points = _matrix(points, "points")
+        if exporting() and isinstance(sizes, Tensor):
+            return cls(points, torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])).with_weights(weights)
         counts = _integers(sizes, "sizes")
         if len(counts) == 0:
             raise InputError("there are no bags: at least one is needed")
@@ -150,7 +152,7 @@ class Bags:
     @property
     def sizes(self) -> Tensor:
         """The number of points in each bag, shape ``(B,)``."""
-        return self.offsets.diff()
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def totals(self) -> Tensor:
@@ -262,10 +264,14 @@ class Bags:
 
     def per_point(self, values: Tensor) -> Tensor:
         """Repeat each bag's row of ``(B, ...)`` values for each of its points, giving ``(N, ...)``."""
+        if exporting():
+            return values.index_select(0, self._owners())
         return values.repeat_interleave(self.sizes, dim=0, output_size=self.points.shape[0])
 
     def sums(self, values: Tensor) -> Tensor:
         """Add up ``(N, ...)`` values over each bag, in float64 and without the weights."""
+        if exporting():
+            return self._scattered(values.double(), "sum", 0.0)
         sums = torch.segment_reduce(values.detach().double(), "sum", offsets=self.offsets, unsafe=True)
         if not values.requires_grad:
             return sums
@@ -273,6 +279,13 @@ class Bags:
         return sums.index_add(
             0, self.per_point(torch.arange(len(self), device=self.device)), (values - values.detach()).double()
         )
+
+    def highest(self, values: Tensor) -> Tensor:
+        """Return the greatest of ``(N, ...)`` values in each bag, passing over NaN. It has no gradient."""
+        values = values.detach().masked_fill(values.isnan(), -torch.inf)
+        if exporting():
+            return self._scattered(values, "amax", -torch.inf)
+        return torch.segment_reduce(values, "max", offsets=self.offsets, unsafe=True)
 
     def means(self) -> Tensor:
         """Return each bag's weighted mean point, shape ``(B, d)``."""
@@ -294,21 +307,29 @@ class Bags:
 
     def unsteady(self) -> Tensor:
         """Flag, with shape ``(N, d)``, values that are below another in their bag. A constant feature has none."""
-        return self.points < self._highest()
+        return self.points < self.per_point(self.highest(self.points))
 
     def filled(self, columns: list[bool]) -> Bags:
         """Return the bags with the gaps in some constant features filled from the bag's other rows."""
         fill = self.points.isnan() & self.points.new_tensor(columns).bool()
-        return self.with_points(self._highest().nan_to_num(neginf=torch.nan).where(fill, self.points))
+        highest = self.per_point(self.highest(self.points))
+        return self.with_points(highest.where(fill & (highest > -torch.inf), self.points))
 
     def blocks(self, max_bags: int = BLOCK_BAGS, width: int = 0) -> Iterator[Bags]:
         """Yield the bags in order, and so few at a time that memory is bounded if points grow to ``width`` columns."""
         most = BLOCK_VALUES // max(self.num_features, width)
         return (self[part] for part in runs(np.diff(self.host_offsets), max_bags, most))
 
-    def _highest(self) -> Tensor:
-        values = self.points.nan_to_num(-torch.inf)
-        return self.per_point(torch.segment_reduce(values, "max", offsets=self.offsets, unsafe=True))
+    def _owners(self) -> Tensor:
+        """Return each point's bag, by operators that every runtime has."""
+        ends = self.offsets[1:]
+        return ends.new_zeros(self.points.shape[0] + 1).scatter_add(0, ends, torch.ones_like(ends)).cumsum(0)[:-1]
+
+    def _scattered(self, values: Tensor, how: str, start: float) -> Tensor:
+        owners = self._owners().view(-1, *[1] * (values.ndim - 1)).expand_as(values)
+        return values.new_full((self.offsets.shape[0] - 1, *values.shape[1:]), start).scatter_reduce(
+            0, owners, values, how
+        )
 
     def _part(self, rows: slice | Tensor, bags: Any, offsets: Tensor, host_offsets: Integers) -> Bags:
         def take(values: Tensor) -> Tensor:

@@ -10,9 +10,9 @@ from torch.nn.functional import pad
 
 from phasenet.errors import InputError
 from phasenet.ops import kernels
-from phasenet.ops.bags import BagsLike, as_bags
+from phasenet.ops.bags import Bags, BagsLike, as_bags
 from phasenet.ops.kernels import reference
-from phasenet.ops.tensors import all_finite, as_floats
+from phasenet.ops.tensors import all_finite, as_floats, exporting
 
 __all__ = ["ecf", "ecgf"]
 
@@ -34,7 +34,7 @@ def ecf(bags: BagsLike, frequencies: Tensor | ArrayLike) -> Tensor:
         >>> ecf(torch.zeros(1, 5, 2), torch.ones(1, 2))
         tensor([[[1., 0.]]])
     """
-    return torch.ops.phasenet.ecf.default(*_arguments(bags, frequencies, "frequencies"))
+    return _pairs(bags, frequencies, False)
 
 
 def ecgf(bags: BagsLike, directions: Tensor | ArrayLike) -> Tensor:
@@ -51,11 +51,13 @@ def ecgf(bags: BagsLike, directions: Tensor | ArrayLike) -> Tensor:
         >>> ecgf(torch.full((1, 5, 2), 500.0), torch.ones(1, 2))
         tensor([[1000.]])
     """
-    peaks, means = torch.ops.phasenet.tilted.default(*_arguments(bags, directions, "directions")).unbind(-1)
+    peaks, means = _pairs(bags, directions, True).unbind(-1)
     return peaks.detach() + means.log()
 
 
-def _arguments(bags: BagsLike, frequencies: Tensor | ArrayLike, what: str) -> tuple[Tensor | None, ...]:
+def _pairs(bags: BagsLike, frequencies: Tensor | ArrayLike, tilted: bool) -> Tensor:
+    """See :meth:`phasenet.ops.kernels.Backend.forward`."""
+    what = "directions" if tilted else "frequencies"
     bags, frequencies = as_bags(bags), as_floats(frequencies, what)
     points = bags.points
     if frequencies.ndim != 2 or frequencies.shape[0] == 0 or frequencies.shape[1] != points.shape[1]:
@@ -70,7 +72,18 @@ def _arguments(bags: BagsLike, frequencies: Tensor | ArrayLike, what: str) -> tu
     if (frequencies.is_cpu or not in_training) and not all_finite(frequencies):
         raise InputError(f"{what} hold non-finite values; if they are learned, training has diverged")
     dtype = torch.float64 if torch.float64 in (points.dtype, frequencies.dtype) else torch.float32
-    return points.to(dtype), bags.offsets, frequencies.to(dtype), bags.shares(dtype)
+    if exporting():
+        return _unfused(bags, points.to(dtype) @ frequencies.to(dtype).T, tilted)
+    operation = torch.ops.phasenet.tilted.default if tilted else torch.ops.phasenet.ecf.default
+    return operation(points.to(dtype), bags.offsets, frequencies.to(dtype), bags.shares(dtype))
+
+
+def _unfused(bags: Bags, angles: Tensor, tilted: bool) -> Tensor:
+    if not tilted:
+        return torch.stack([bags.with_points(own).means() for own in (angles.cos(), angles.sin())], -1)
+    angles = angles if bags.weights is None else angles.where(bags.weights[:, None] > 0, -torch.inf)
+    peaks = bags.highest(angles)
+    return torch.stack([peaks, bags.with_points((angles - bags.per_point(peaks)).exp()).means()], -1)
 
 
 def _contiguous(*tensors: Tensor | None) -> list[Any]:

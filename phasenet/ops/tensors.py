@@ -20,6 +20,7 @@ __all__ = [
     "all_finite",
     "as_array",
     "as_floats",
+    "exporting",
     "interpolated",
     "is_plain",
     "offsets_of",
@@ -73,9 +74,14 @@ def on_host(values: Any) -> Any:
     return values.numpy(force=True) if isinstance(values, Tensor) else values
 
 
+def exporting() -> bool:
+    """Return whether a graph is being recorded for use elsewhere, so that only PyTorch's own operators will do."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
 def is_plain(points: Tensor) -> bool:
     """Return whether the points are mere numbers in main memory, whose use no gradient or graph has to record."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or points.requires_grad or not points.is_cpu:
+    if torch.compiler.is_compiling() or exporting() or points.requires_grad or not points.is_cpu:
         return False
     return points.dtype in (torch.float32, torch.float64) and forward_ad.unpack_dual(points).tangent is None
 
@@ -87,7 +93,7 @@ def interpolated(x: Tensor, knots: Tensor, values: Tensor) -> Tensor:
 
 def all_finite(values: Tensor) -> bool:
     """Return whether no value is NaN or infinite; true where values cannot be read, as while a graph is traced."""
-    if torch.compiler.is_compiling() or (values.is_cuda and torch.cuda.is_current_stream_capturing()):
+    if torch.compiler.is_compiling() or exporting() or (values.is_cuda and torch.cuda.is_current_stream_capturing()):
         return True
     # One pass and no temporary: a sum is finite only if its terms are. It can also overflow, hence the second look.
     values = values.detach()

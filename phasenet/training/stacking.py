@@ -187,8 +187,9 @@ def fit_stack(stack: Stack, rows: Rows, plan: Plan) -> tuple[Tensor, list[Term]]
 def _install(stack: Stack, terms: list[Term]) -> None:
     for name, part in stack.parts.items():
         if own := [term for term in terms if term.part == name]:
-            part.kernels = torch.tensor(_numbers(term.kernel for term in own))
-            part.coefficients = torch.stack([term.coefficients * term.weight for term in own])
+            part.use(
+                _numbers(term.kernel for term in own), torch.stack([term.coefficients * term.weight for term in own])
+            )
         else:
             part.clear()
     stack.to(stack.bias.device)
@@ -204,7 +205,7 @@ def refit_stack(
         part.landmarks = part.place(landmarks)[: plan[term.part][0]].clone()
         bases.append(whitener(next(part.similarities(part.landmarks, _numbers([term.kernel])))))
     for features, targets in blocks:
-        kernels = (own for part in stack.used for own in part.similarities(part.place(features), part.kernels.tolist()))
+        kernels = (own for part in stack.used for own in part.similarities(part.place(features), part.numbers))
         for own, basis, kernel in zip(sums, bases, kernels, strict=True):
             rows = kernel @ basis
             own[:] = own[0] + rows.T @ rows, own[1] + rows.T @ (targets - stack.bias).float()
