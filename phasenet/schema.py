@@ -86,7 +86,7 @@ class Schema(Options):
         gaps: The features that may lack values, with the share that they did. ``None`` reads for a fit, where any may.
         left_out: The columns that were not named, and are constant within every bag.
         missing: Numbers that stand for a missing value.
-        reading: The reader's options that decided the features' values, such as an ``AnnData``'s layer.
+        reading: What decided the features' values: any units, and options such as an ``AnnData``'s layer.
         task: ``None`` lets the labels decide.
         classes: The names that the one target's values 0, 1, … stand for.
     """

@@ -13,7 +13,8 @@ import torch
 
 PARTS = ["kernels", "epoch", "ridge", "interfaces", "reading", "overheads", "commands", "large"]
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--data", type=Path)
@@ -26,3 +27,7 @@ if __name__ == "__main__":
     print(f"{hardware}, torch {torch.__version__}")
     for part in parts:
         importlib.import_module(f"benchmarks.{part}").main(arguments)
+
+
+if __name__ == "__main__":
+    main()

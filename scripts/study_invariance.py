@@ -102,7 +102,7 @@ def observed(folder: Path, seeds: int) -> None:
         print_row([key, int(bags.sizes.median()), *cells])
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="the benchmark data, for the observed regression sets")
     parser.add_argument("--seeds", type=int, default=5)
@@ -113,3 +113,7 @@ if __name__ == "__main__":
     simulated(arguments.seeds, arguments.bags, arguments.out / "figure3_seeds.png")
     if arguments.data:
         observed(arguments.data, arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()

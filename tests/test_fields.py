@@ -65,6 +65,17 @@ def test_astropy_tables_in_python():
     np.testing.assert_array_equal(bags.points, POINTS[:, ::-1])
 
 
+def test_a_change_of_unit_is_refused():
+    schema, other = check(catalogue()).schema, catalogue()
+    other["v"].unit = "m/s"
+    catalogue().write("a.fits")
+    other.write("b.fits")
+    assert len(read("a.fits", schema).bags) == 2
+    for source, own in (other, schema), ("*.fits", Schema(["v"], bag="name")):
+        with pytest.raises(InputError, match=r"'v' is in m / s, but .* km / s"):
+            read(source, own)
+
+
 def test_fits_extensions_vectors_and_nulls():
     def columns(text, *more):
         own = catalogue()

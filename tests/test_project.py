@@ -15,7 +15,7 @@ from phasenet.system.files import DATA
 from phasenet.tables.writer import write_table
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BRIEF = {"train": ["trainer.max_epochs=1", "noise.repeats=1"], "evaluate": ["noise.repeats=1"]}
 LAYERS = [
     "errors options schema system",
@@ -29,30 +29,38 @@ LAYERS = [
 ]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+def write_inputs():
+    """Write the files that the pages speak of as the reader's own."""
+    members = (DATA / "gama_groups/members.csv").read_text().splitlines(True)
+    for name in ("my.csv", "new.csv"):
+        Path(name).write_text("".join(members[:8000]))
+    pixels = load_dataset("aerosol_sim", num_bags=2)
+    columns = list(zip(pixels.schema.features, pixels.bags.points.numpy().T, strict=True))
+    write_table("pixels.parquet", [("bag", [0] * 100 + [1] * 100), *columns])
+    values = np.random.default_rng(0).exponential(size=(2, 600))
+    write_table("both.csv", [*zip("ab", values, strict=True), ("site", ["north", "south"] * 300)])
+    for name, half in zip(("before.csv", "after.csv"), np.split(values, 2, 1), strict=True):
+        write_table(name, list(zip("ab", half, strict=True)))
+    shutil.copy(ROOT / "tests/saved_models/format1/plrr.pt", "model.pt")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, command):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+    text, names = page.read_text(encoding="utf-8"), {}
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists()
-    exec("\n".join(blocks(page, "python")), {})
-
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    if calls := [shlex.split(line, comments=True)[2:] for line in lines if line.startswith("python -m phasenet.")]:
-        for name in ("my.csv", "new.csv"):
-            shutil.copy(DATA / "gama_groups/members.csv", name)
-        pixels = load_dataset("aerosol_sim", num_bags=2)
-        columns = list(zip(pixels.schema.features, pixels.bags.points.numpy().T, strict=True))
-        write_table("pixels.parquet", [("bag", [0] * 100 + [1] * 100), *columns])
-        values = np.random.default_rng(0).exponential(size=(2, 600))
-        write_table("both.csv", [*zip("ab", values, strict=True), ("site", ["north", "south"] * 300)])
-        for name, half in zip(("before.csv", "after.csv"), np.split(values, 2, 1), strict=True):
-            write_table(name, list(zip("ab", half, strict=True)))
-    for module, *arguments in calls:
-        name = module.removeprefix("phasenet.")
-        assert command(name, *arguments, *BRIEF.get(name, []))
+    write_inputs()
+    for language, block in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(block, names)
+        for line in block.replace("\\\n", " ").splitlines():
+            if line.startswith("python -m phasenet."):
+                name, *arguments = shlex.split(line.removeprefix("python -m phasenet."), comments=True)
+                assert command(name, *arguments, *BRIEF.get(name, []))
+    if page.name == "clusters.md":
+        assert np.std(names["masses"]["prediction"] - names["truth"]) < 0.6 * np.std(names["truth"])
+    if page.name == "cytometry.md":
+        assert (names["cells"][names["top"]][:, [1, 3]] > 2).all(1).mean() > 0.8
 
 
 def test_imports_point_one_way():

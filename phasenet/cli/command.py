@@ -21,11 +21,11 @@ from phasenet.cli.usage import help_text, options_of, top_options, unknown_optio
 from phasenet.errors import InputError, PhasenetError
 from phasenet.options import checked
 from phasenet.system.files import CONFIGS
+from phasenet.system.platforms import spare_address_space
 
 __all__ = ["arguments_for", "folder", "given", "job", "path", "plain", "run"]
 
-# Arrow's own allocator reserves a gigabyte at once, which counts against a cluster's limit on a job's memory.
-os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+spare_address_space()
 # Hydra makes the run's folder before the job starts. A resumed run has one already.
 OmegaConf.register_new_resolver("run_folder", lambda resume, new: new if resume is None else ".", replace=True)
 

@@ -23,7 +23,7 @@ from phasenet.tables.dataset import Dataset
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats import find_files, open_sheet
 from phasenet.tables.reader import read
-from phasenet.tables.sheet import as_arrow
+from phasenet.tables.sheet import Sheet, as_arrow
 from phasenet.tables.writer import check_output, write_blocks
 from phasenet.twosample import Comparison, compare
 from phasenet.twosample.grouping import named_like_an_id
@@ -63,7 +63,8 @@ def _read(options: _Options, dialect: Dialect) -> tuple[list[Tensor], list[str],
     """Return both samples, each with any group's codes as its last column, the features, and what the samples are."""
     schema = Schema(options.features, bag=options.label, tags=[options.group] if options.group else [])
     if options.x and options.y and not (options.input or options.label):
-        first, second = (read(path, schema, dialect) for path in (options.x, options.y))
+        first = read(options.x, schema, dialect)
+        second = read(options.y, replace(schema, reading=first.schema.reading), dialect)
         names, others = first.schema.names, second.schema.names
         if len(names) != len(others):
             raise InputError(
@@ -85,9 +86,8 @@ def _read(options: _Options, dialect: Dialect) -> tuple[list[Tensor], list[str],
     return [table.bags[table.ids.index(label)] for label in labels], table.schema.names, sources
 
 
-def _unused_ids(options: _Options, dialect: Dialect, used: list[str]) -> list[str]:
+def _unused_ids(sheet: Sheet, used: list[str]) -> list[str]:
     """Return the other columns whose first cells repeat, and which hold text or are named like an id."""
-    sheet = open_sheet(find_files(options.x or options.input or "")[0], used, dialect)
     taken = set(map(sheet.find, used))
     others = [i for i, name in enumerate(sheet.names) if name and i not in taken]
     others.sort(key=lambda position: not named_like_an_id(sheet.names[position]))
@@ -155,7 +155,9 @@ def main(config: dict[str, Any]) -> None:
         device=choose_device(options.accelerator),
     )
     if options.group is None and options.block is None:
-        result = result.with_ids(_unused_ids(options, dialect, [*names, *filter(None, [options.label])]))
+        used = [*names, *filter(None, [options.label])]
+        with open_sheet(find_files(options.x or options.input or "")[0], used, dialect) as sheet:
+            result = result.with_ids(_unused_ids(sheet, used))
     with claim(folder, "compare"):
         write_comparison(folder, result, dict(zip("xy", sources, strict=True)))
     if scores:

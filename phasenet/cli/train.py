@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shlex
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -24,6 +23,7 @@ from phasenet.evaluation.scores import error_name, scores
 from phasenet.models import Origin, model_settings, save
 from phasenet.options import Seed, checked
 from phasenet.system.folders import FAILURE, claim, hold
+from phasenet.system.platforms import shell_word
 from phasenet.training.crossval import FOLDS, cross_validate
 from phasenet.training.fit import fit
 from phasenet.training.job import Job
@@ -39,7 +39,7 @@ def _resumable(folder: Path) -> Iterator[None]:
     try:
         yield
     except BaseException as error:  # the note is shown if a signal was the cause
-        error.add_note(f"To go on: python -m phasenet.train {shlex.quote(f'resume={folder}')}")
+        error.add_note(f"To go on: python -m phasenet.train {shell_word(f'resume={folder}')}")
         raise
 
 

@@ -15,7 +15,8 @@ from phasenet.errors import InputError
 from phasenet.ops.bags import Bags
 from phasenet.options import checked
 from phasenet.schema import Schema
-from phasenet.system.files import DATA, atomic, cache_folder
+from phasenet.system.files import DATA, atomic
+from phasenet.system.platforms import cache_folder
 from phasenet.tables.dataset import Dataset
 
 __all__ = ["load_aerosol"]

@@ -7,18 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
-
-__all__ = ["CONFIGS", "DATA", "atomic", "cache_folder", "write_json"]
+__all__ = ["CONFIGS", "DATA", "atomic", "write_json"]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent  # a wheel holds both folders inside
 CONFIGS, DATA = _ROOT / "configs", _ROOT / "data"
-
-
-def cache_folder() -> Path:
-    """Return the user's folder for downloads and converted data."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir()) / "phasenet"
 
 
 @contextmanager

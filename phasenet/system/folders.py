@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from phasenet.errors import FolderInUse, InputError
+from phasenet.system.platforms import file_lock
 
 __all__ = ["FAILURE", "claim", "hold"]
 
@@ -29,8 +28,8 @@ def hold(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder. The system lets go of it if this process dies."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / f"{OWNER}.lock").acquire(blocking=False)
-    except Timeout:
+        held = file_lock(folder / f"{OWNER}.lock").acquire(blocking=False)
+    except TimeoutError:
         raise FolderInUse(f"another run is writing to {folder}: wait for it, or choose another folder") from None
     with held:
         yield

@@ -6,18 +6,18 @@ they start at once, and any other thread has to fight them for a core. They do n
 plain pool serves in a forked child, and for jobs too small for the whole team.
 """
 
-import ctypes
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from phasenet.system import platforms
 
 __all__ = ["ahead", "run_ranges", "run_tasks"]
 
-_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _forked = False
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -30,28 +30,16 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="phasenet")  # threads start only as they are needed
 
 
-@cache
-def _openmp() -> Any:
-    """Return the entry point that ``#pragma omp parallel`` compiles to, from the runtime that torch is linked with."""
-    import torch
-
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if parallel is not None:
-        parallel.argtypes, parallel.restype = [_Body, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
-    return parallel
-
-
 def _after_fork() -> None:
     global _forked
     _forked = True
     _pool.cache_clear()  # a child inherits the pool but not its threads
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+platforms.after_fork(_after_fork)
 
 
-def ahead(function: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 8) -> Iterator[_Result]:
+def ahead(function: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 8) -> Generator[_Result]:
     """Map a function over items, in order, with other threads working on a few of the next ones."""
     import torch
 
@@ -77,7 +65,7 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
     waiting, threads = iter(range(count)), torch.get_num_threads()
     failures: list[BaseException] = []
 
-    def work(_: object = None) -> None:
+    def work() -> None:
         try:
             for number in waiting:
                 task(number)
@@ -85,8 +73,8 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
             failures.append(error)
 
     helpers = []
-    if 1 < threads <= count and not _forked and _openmp() is not None:
-        _openmp()(_Body(work), None, threads, 0)
+    if 1 < threads <= count and not _forked and (parallel := platforms.openmp()):
+        parallel(work, threads)
     else:
         helpers = [_pool().submit(work) for _ in range(min(count, threads) - 1)]
     work()

@@ -6,16 +6,16 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from phasenet.ops.bags import Bags
-from phasenet.system.files import cache_folder
+from phasenet.system.platforms import cache_folder, file_lock
 from phasenet.tables.packing import MappedBags, Packer
 
 __all__ = ["Table", "cached"]
@@ -80,11 +80,11 @@ def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) 
     home = cache_folder() / "tables" / _digest(LAYOUT, [path.resolve() for path in files], request)
     states = [path.stat() for path in files]
     folder = home / _digest([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
-    lock = FileLock(home.with_suffix(".lock"))
+    held = ExitStack()
 
     def claim() -> Path:
         home.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        held.enter_context(file_lock(home.with_suffix(".lock")))
         if folder.exists():
             raise _Done
         for stale in home.iterdir():  # an earlier version, or what a killed conversion left
@@ -110,5 +110,5 @@ def cached(files: list[Path], request: object, read: Callable[[Packer], Table]) 
     finally:
         if packer.folder is not None:
             shutil.rmtree(packer.folder, ignore_errors=True)
-        lock.release()
+        held.close()
     return _open(folder)

@@ -33,8 +33,10 @@ log = logging.getLogger(__name__)
 
 def _listed_covariates(labels: Any, schema: Schema, dialect: Dialect) -> list[str]:
     wanted = [schema.key, *schema.per_bag, *schema.covariates]
-    names = schema.covariates and (column_names(labels) or open_sheet(find_files(labels)[0], wanted, dialect).names)
-    return [name for name in schema.covariates if has_columns(names, [name])]
+    if schema.covariates and (names := column_names(labels)) is None:
+        with open_sheet(find_files(labels)[0], wanted, dialect) as sheet:
+            names = sheet.names
+    return [name for name in schema.covariates if has_columns(names or [], [name])]
 
 
 def _joined(source: Any, schema: Schema, dialect: Dialect, labels: Any) -> Table:

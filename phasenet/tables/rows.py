@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -47,18 +48,19 @@ def gather(source: Any, schema: Schema, dialect: Dialect, ignored: Sequence[str]
         files = find_files(source, labels)
 
         def read(packer: Packer) -> Table:
-            def begin(path: Path) -> _Begun:
-                return reading.begin(open_sheet(path, wanted, dialect))
+            def begin(path: Path) -> tuple[ExitStack, _Begun]:
+                own = held.enter_context(ExitStack())
+                return own, reading.begin(own.enter_context(open_sheet(path, wanted, dialect)))
 
             reading, names = (
                 _Reading(schema, dialect, ignored, packer),
                 [""] * len(files) if schema.bag else bag_names(files),
             )
-            # The first file settles the features.
-            for begun, name in zip(
-                chain(map(begin, files[:1]), ahead(begin, files[1:], FILES_AHEAD)), names, strict=True
-            ):
-                reading.add(begun, name)
+            with ExitStack() as held, closing(ahead(begin, files[1:], FILES_AHEAD)) as later:
+                # The first file settles the features.
+                for (own, begun), name in zip(chain(map(begin, files[:1]), later), names, strict=True):
+                    with own:
+                        reading.add(begun, name)
             return reading.finish(str(source))
 
         table = cached(files, (replace(schema, absolute=[], classes=[]), dialect, ignored), read)
@@ -83,7 +85,11 @@ class _Reading:
         self.per_bag = np.empty((len(self.facts), 0))  # NaN until a bag's first row
         self.categories: dict[str, Categories] = {}
         self.dropped = self.files = 0
-        self.notes, self.choices = Counter[str](), dict[str, Any]()
+        self.notes, self.choices, self.units = (
+            Counter[str](),
+            dict[str, Any](),
+            dict(dialect.remembered.get("units", {})),
+        )
 
     def begin(self, sheet: Sheet) -> _Begun:
         """Return a sheet with the positions of the columns to read, and its batches, of which the first is ready."""
@@ -120,6 +126,16 @@ class _Reading:
         self.numbers.grouping, bag = sheet.grouping, self.schema.bag is not None
         self.bag_column = sheet.names[chosen[0]] if bag else self.bag_column
         names, rows = [self.bag_column, *(sheet.names[position] for position in chosen[bag:])], 0
+        for own, column in zip(
+            [name for name in (*self.features, *self.schema.tags, *self.facts) if name != SOURCE],
+            names[1:],
+            strict=True,
+        ):
+            if (unit := sheet.units.get(column)) and self.units.setdefault(own, unit) != unit:
+                raise InputError(
+                    f"{sheet.title}: {column!r} is in {unit}, but in the training data or an earlier file "
+                    f"it was in {self.units[own]}: convert it"
+                )
         self.files, numbered = self.files + 1, SOURCE in self.features
         if numbered:
             names.insert(len(self.features), SOURCE)
@@ -135,7 +151,7 @@ class _Reading:
         if not rows:
             raise InputError(f"{sheet.title} has no data rows")
         self.notes.update(sheet.notes)
-        self.choices |= sheet.choices
+        self.choices |= sheet.choices | ({"units": self.units} if self.units else {})
 
     def _add_batch(self, batch: Batch, title: str, names: list[str], features: list[str]) -> None:
         def describe(column: int, at: int) -> str:

@@ -34,6 +34,7 @@ class Sheet:
         grouping: If it is text, the marks that may separate thousands.
         aliases: A second name for each column, if the format has any.
         spare: The positions of columns that are features only if they are asked for.
+        units: Those that the format gives, by the columns' names.
         notes: What was done to the stored values, once they have been read.
         choices: The options that decided the values under these names, which a model has to remember.
     """
@@ -44,6 +45,7 @@ class Sheet:
     grouping: str = ""
     aliases: Sequence[str] = ()
     spare: Collection[int] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
     choices: dict[str, Any] = field(default_factory=dict)
 

@@ -45,7 +45,8 @@ def check_output(option: str, path: Path, marks: list[str]) -> None:
     _ending(path)
     if path.exists() and path.stat().st_size:
         try:
-            names = open_sheet(path, marks, Dialect.of()).names
+            with open_sheet(path, marks, Dialect.of()) as sheet:
+                names = sheet.names
         except InputError:
             names = []
         if not set(marks) <= set(names):

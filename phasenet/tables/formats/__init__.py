@@ -4,9 +4,9 @@ import csv
 import glob
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,16 +37,16 @@ _SIGNATURES = {
 }
 
 
-def _open_text(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def _open_text(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     if path.suffix.lower() != ".csv":
         with open_stream(path, dialect.encoding) as stream:
             start = stream.read(4096)
         for kind in (kind for kind, signature in _SIGNATURES.items() if signature.match(start)):
-            return open_ascii(kind, path, wanted, dialect)
-    return open_delimited(path, wanted, dialect)
+            return open_ascii(kind, path, wanted, dialect, held)
+    return open_delimited(path, wanted, dialect, held)
 
 
-_OPENERS: dict[str, Callable[[Path, Sequence[str], Dialect], Sheet]] = {
+_OPENERS: dict[str, Callable[[Path, Sequence[str], Dialect, ExitStack], Sheet]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".gz", ".tbl", ".cat", ".mrt"], _open_text),
     **dict.fromkeys([".parquet", ".pq"], open_parquet),
     **dict.fromkeys([".npy", ".npz"], open_numpy),
@@ -119,14 +119,13 @@ def _naming_the_file(path: Path, dialect: Dialect) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
-def open_sheet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
-    """Open one file. ``wanted`` names columns that it should have, which tells its header from a title."""
+@contextmanager
+def open_sheet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Iterator[Sheet]:
+    """Open one file, and close it after the block. ``wanted`` names columns that tell its header from a title."""
     if not (opener := _OPENERS.get(_unzipped(path).suffix.lower(), _OPENERS.get(path.suffix.lower()))):
         raise InputError(f"{path} is of no known kind: its name should end in one of {' '.join(_OPENERS)}")
-    with _naming_the_file(path, dialect):
-        sheet = opener(path, wanted, dialect)
 
-    def batches(chosen: list[int], numeric: Collection[int]) -> Iterator[Batch]:
+    def prefetched(chosen: list[int], numeric: Collection[int]) -> Generator[Batch]:
         """Decode the batch after a large one on another thread, while the caller works."""
         with _naming_the_file(path, dialect), ThreadPoolExecutor(1) as thread:
             fetch = partial(next, sheet.batches(chosen, numeric), None)
@@ -136,4 +135,7 @@ def open_sheet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
                 yield batch
                 batch = coming()
 
-    return replace(sheet, batches=batches)
+    with ExitStack() as held:
+        with _naming_the_file(path, dialect):
+            sheet = opener(path, wanted, dialect, held)
+        yield replace(sheet, batches=lambda *request: held.enter_context(closing(prefetched(*request))))

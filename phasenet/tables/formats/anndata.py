@@ -1,6 +1,7 @@
 """Single-cell data, in an ``.h5ad`` file or an ``AnnData``: the columns of ``obs``, and one matrix of features."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -62,11 +63,11 @@ def anndata_sheet(data: Any, dialect: Dialect) -> Sheet:
     )
 
 
-def open_h5ad(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_h5ad(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a file, whose matrix is streamed unless it is stored by columns."""
     import h5py
 
-    io, file = needed("anndata.io", "cyto"), h5py.File(path, "r")
+    io, file = needed("anndata.io", "cyto"), held.enter_context(h5py.File(path, "r"))
 
     def load(item: Any) -> Any:
         if isinstance(item, h5py.Dataset) and item.ndim == 2:

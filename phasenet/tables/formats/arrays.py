@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ def _sheet(path: Path, arrays: dict[str, Any], dialect: Dialect) -> Sheet:
     return array_sheet(str(path), arrays)
 
 
-def open_numpy(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_numpy(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open an NPY file, which is streamed, or an NPZ file, which is loaded whole. Neither may hold pickles."""
     try:
         content = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -65,7 +66,7 @@ def open_numpy(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
     return _sheet(path, arrays, dialect)
 
 
-def _netcdf_variables(path: Path) -> dict[str, Any]:
+def _netcdf_variables(path: Path, held: ExitStack) -> dict[str, Any]:
     import netCDF4
 
     def fetch(variable: Any, rows: slice) -> Any:
@@ -86,20 +87,26 @@ def _netcdf_variables(path: Path) -> dict[str, Any]:
         for own in group.groups.values():
             yield from walk(own)
 
+    def close() -> None:
+        with _netcdf_lock:
+            file.close()
+
     with _netcdf_lock:
-        return dict(walk(netCDF4.Dataset(path)))
+        file = netCDF4.Dataset(path)
+        held.callback(close)
+        return dict(walk(file))
 
 
-def open_netcdf(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_netcdf(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a netCDF file. Its library unpacks the values, and masks those that are missing or out of range."""
-    return _sheet(path, _netcdf_variables(path), dialect)
+    return _sheet(path, _netcdf_variables(path, held), dialect)
 
 
-def open_hdf5(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_hdf5(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open an HDF5 file. A dataset is named by its path, below the option ``part`` if that is set."""
     import h5py
 
-    found, variables = {}, cache(partial(_netcdf_variables, path))
+    found, variables = {}, cache(partial(_netcdf_variables, path, held))
 
     def note(name: str, item: Any) -> None:
         # netCDF stores a dimension that has no values as a dataset with this name.
@@ -109,7 +116,7 @@ def open_hdf5(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
             else:
                 found[name] = variables()[name] if _CONVENTIONS.intersection(item.attrs) else item
 
-    h5py.File(path, "r").visititems(note)
+    held.enter_context(h5py.File(path, "r")).visititems(note)
     return _sheet(path, found, dialect)
 
 
@@ -147,7 +154,7 @@ def _mat_arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value[0] if value.shape[:-1] == (1,) else value
 
 
-def open_mat(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_mat(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a MAT file. The matrices of version 7.3 are streamed, and all else is loaded whole."""
     from scipy.io import loadmat, matlab
 
@@ -156,7 +163,7 @@ def open_mat(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
     except NotImplementedError:
         import h5py
 
-        content = _stored_mat(h5py.File(path, "r"))
+        content = _stored_mat(held.enter_context(h5py.File(path, "r")))
     except (matlab.MatReadError, TypeError) as error:
         raise ValueError(error) from None
     return _sheet(path, dict(_mat_arrays("", content)), dialect)

@@ -1,6 +1,7 @@
 """Parquet files and data frames, whose columns are Arrow's already."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,12 @@ def _sheet(title: str, names: list[str], read: Callable[[int, list[str]], Iterat
     return Sheet(title, names, batches)
 
 
-def open_parquet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_parquet(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a Parquet file, which is streamed."""
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)  # or it holds whole row groups
+    held.enter_context(file)
     return _sheet(str(path), file.schema_arrow.names, lambda rows, columns: file.iter_batches(rows, columns=columns))
 
 

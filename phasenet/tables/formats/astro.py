@@ -1,6 +1,8 @@
 """Astronomers' tables, through astropy: FITS, ECSV, VOTable, IPAC, and those of CDS and SExtractor."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ __all__ = ["open_ascii", "open_fits", "open_votable", "table_sheet"]
 
 
 def table_sheet(title: str, table: Any) -> Sheet:
-    """Return an astropy ``Table``'s columns, without their units. One of varying length holds a bag in each row."""
+    """Return an astropy ``Table``'s columns. One of varying length holds a bag in each row."""
     arrays = {}
     for name, column in table.columns.items():
         if hasattr(column, "dtype"):  # unlike times and coordinates
@@ -24,7 +26,10 @@ def table_sheet(title: str, table: Any) -> Sheet:
             values = np.ma.array(values, mask=column.mask) if np.any(getattr(column, "mask", False)) else values
             plain = values.dtype != object or isinstance(next(iter(np.ma.getdata(values)), ""), str | bytes)
             arrays[name] = values if plain else ragged(name, list(values))
-    return array_sheet(title, arrays)
+    sheet, units = array_sheet(title, arrays), {name: getattr(table[name], "unit", None) for name in arrays}
+    return replace(
+        sheet, units={own: str(unit) for name, unit in units.items() if str(unit or "") for own in sheet.spread(name)}
+    )
 
 
 def _chosen(path: Path, tables: list[tuple[int, str, list[str]]], wanted: Sequence[str], dialect: Dialect) -> int:
@@ -49,7 +54,7 @@ def _mask_nulls(table: Any, hdu: Any, text: bool) -> None:
         table[column.name] = np.ma.array(np.asarray(table[column.name]), mask=nulls)
 
 
-def open_fits(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_fits(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open the extension that the option ``part`` names or numbers, or else the one that has the wanted columns."""
     fits, tables = needed("astropy.io.fits", "astro"), needed("astropy.table", "astro")
     with fits.open(path, character_as_bytes=True) as file:
@@ -72,14 +77,14 @@ def open_fits(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
         return table_sheet(str(path), table)
 
 
-def open_votable(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_votable(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a VOTable. One of several tables is chosen as a FITS extension is, counting from 1."""
     tables = list(needed("astropy.io.votable", "astro").parse(str(path), verify="ignore").iter_tables())
     found = [(i, own.name or "", [field.name for field in own.fields]) for i, own in enumerate(tables, 1)]
     return table_sheet(str(path), tables[_chosen(path, found, wanted, dialect) - 1].to_table(use_names_over_ids=True))
 
 
-def open_ascii(kind: str, path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_ascii(kind: str, path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open one of the kinds of text table that describe their own columns."""
     with open_stream(path, dialect.encoding) as stream:
         lines = [line.decode("utf-8-sig") for line in stream.read().splitlines()]

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain, islice, pairwise
@@ -236,7 +236,7 @@ def _blocks(path: Path, encoding: str, skipped: int) -> Iterator[bytes]:
             yield b"".join(parts) if parts[1] else block.rstrip(b"\r\n") + b"\n"
 
 
-def open_delimited(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_delimited(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a text table, compressed or not. Blank rows and comments are passed over."""
     for rows in (GLANCE, HEAD_ROWS):
         layout, notes = _layout(head := _head(path, dialect.encoding, rows), wanted, dialect), set[str]()

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def _data_set(path: Path, dialect: Dialect) -> Any:
     found, offset = list[Any](), 0
     try:
         while not found or int(found[-1].text.get("nextdata", 0)) > 0:
-            found.append(flowio.FlowData(path, ignore_offset_error=True, nextdata_offset=offset))
+            with path.open("rb") as file:
+                found.append(flowio.FlowData(file, ignore_offset_error=True, nextdata_offset=offset))
             offset += int(found[-1].text.get("nextdata", 0))
     except (flowio.exceptions.FlowIOException, ValueError, LookupError) as error:
         raise ValueError(f"it is damaged, or is not FCS ({error})") from None
@@ -51,7 +53,7 @@ def _compensation(data: Any) -> tuple[list[int], Floats] | None:
     return None if np.array_equal(spillover, np.eye(len(names))) else (mixed, np.linalg.inv(spillover))
 
 
-def open_fcs(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_fcs(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open a file's events, on a linear scale and compensated. A channel goes by its marker, if it has its own."""
     data, notes = _data_set(path, dialect), set[str]()
     for channel in data.channels.values():

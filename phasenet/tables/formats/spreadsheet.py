@@ -1,6 +1,7 @@
 """Spreadsheets, which are loaded whole."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def _text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else str(cell)
 
 
-def open_spreadsheet(path: Path, wanted: Sequence[str], dialect: Dialect) -> Sheet:
+def open_spreadsheet(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStack) -> Sheet:
     """Open the sheet that the option ``part`` names, or else the only one that has the wanted columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
