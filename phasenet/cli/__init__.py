@@ -1,5 +1,7 @@
 """The commands. This file loads first and imports nothing heavy, so that a signal is answered from the start."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -26,10 +28,16 @@ def launch(name: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has it
     try:
+        # The collector would walk all the objects that the libraries make, as they load and again as Python exits.
+        gc.disable()
+        atexit.register(gc.freeze)
         from phasenet.cli import command
 
         if (arguments := command.arguments_for(name)) is not None:
             main, started = importlib.import_module(f"phasenet.cli.{name}").main, True
+            gc.freeze()
+            gc.set_threshold(50_000, 10, 1000)
+            gc.enable()
             command.run(name, main, arguments)
     except BaseException as error:  # on its way up, an interrupt may have been turned into anything
         if not (received or isinstance(error, KeyboardInterrupt)):
@@ -37,5 +45,6 @@ def launch(name: str) -> None:
         print("\nInterrupted.", *getattr(error, "__notes__", []), file=sys.stderr)
         sys.exit(128 + [*received, signal.SIGINT][0])
     finally:
+        gc.enable()
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -1,6 +1,5 @@
 """What the commands share: Hydra, logging, and errors without a traceback."""
 
-import gc
 import logging
 import os
 import sys
@@ -91,7 +90,6 @@ def arguments_for(name: str) -> list[str] | None:
     if {"-h", "--help"} & set(names):
         print(help_text(name, arguments))
         return None
-    gc.set_threshold(10_000, 10, 1000)  # each full collection would walk all the objects that the libraries import
     return arguments
 
 

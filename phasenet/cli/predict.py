@@ -1,6 +1,7 @@
 """The command ``predict``."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from phasenet.cli import command
 from phasenet.errors import ChanceWarning, InputError, MissingColumn
 from phasenet.models import load
+from phasenet.ops.tensors import without_kernels
 from phasenet.options import Fraction, checked
 from phasenet.reports.predictions import influence_names, prediction_columns, write_influences, write_predictions
 from phasenet.schema import SOURCE
@@ -22,6 +24,7 @@ from phasenet.tables.writer import check_output
 __all__ = ["main"]
 
 FLAGS = "out_of_range"
+FEW_POINTS = 20_000
 
 log = logging.getLogger("phasenet.predict")
 
@@ -50,7 +53,8 @@ def main(config: dict[str, Any]) -> None:
         raise InputError(f"{error}. {hints[error.column]}") if error.column in hints else error from None
 
     names = model.schema.names
-    prediction, review = model.review(data.bags.with_points(data.bags.points[:, : len(names)]), coverage)
+    with without_kernels() if len(data.bags.points) < FEW_POINTS and not points else nullcontext():
+        prediction, review = model.review(data.bags.with_points(data.bags.points[:, : len(names)]), coverage)
     far, reasons = [""] * len(data.ids), [""] * len(data.ids)
     for bag in np.flatnonzero(review.out_of_range.any(1)).tolist():
         far[bag] = " ".join(compress(names, review.out_of_range[bag]))

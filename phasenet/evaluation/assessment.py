@@ -91,6 +91,7 @@ def assess(model: BagModel, scored: Subset | list[Trial], noise: NoiseOptions, s
     trials = [Trial(model, scored)] if isinstance(scored, Subset) else scored
     (test, prediction, each), schema, sweep = pooled(trials), model.schema, []
     if noise.levels:
+        noise = noise.for_bags(len(test))
         noisy = Prediction.joined([noisy_prediction(*trial, noise, seed + i) for i, trial in enumerate(trials)])
         for number, (level, repeats) in enumerate(zip(noise.levels, errors(noisy, test.targets), strict=True)):
             low, high = np.percentile(repeats, [5, 95]).tolist()

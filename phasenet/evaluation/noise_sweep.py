@@ -1,6 +1,6 @@
 """Running a model on noisy copies of its test bags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Annotated, ClassVar, Literal
 
@@ -19,6 +19,8 @@ from phasenet.tables.dataset import Subset
 
 __all__ = ["NoiseOptions", "noisy_prediction"]
 
+NOISY_BAGS = 2500  # at each level, which give its error to a per cent or two
+
 
 @dataclass(frozen=True)
 class NoiseOptions(Options):
@@ -28,9 +30,13 @@ class NoiseOptions(Options):
     config: ClassVar[str] = "noise/gaussian"
     family: Family
     levels: list[NonNegative]
-    repeats: Annotated[int, *up_to(10_000)]
+    repeats: Annotated[int, *up_to(10_000)] | None
     features: list[str] | None
     protocol: Literal["paper", "physical"]
+
+    def for_bags(self, count: int) -> "NoiseOptions":
+        """Settle the number of repeats, given that of the test bags."""
+        return replace(self, repeats=self.repeats or min(20, max(4, NOISY_BAGS // count)))
 
     def mask(self, schema: Schema) -> list[bool]:
         """Return, for each feature, whether it gets noise."""
@@ -68,7 +74,7 @@ def noisy_prediction(model: BagModel, test: Subset, options: NoiseOptions, seed:
         paper = options.protocol == "paper"
         base = model.encoder(block) if paper else block.to(model.device, torch.float64)
         repeats = []
-        for _ in range(options.repeats):
+        for _ in range(options.for_bags(len(test)).repeats or 0):
             noise = bag_noise(base, variance.float() if paper else variance, options.family, generator)
             copies = (base.with_points(base.points.add(noise, alpha=level**0.5)) for level in options.levels)
             repeats.append(model.run(copies if paper else map(model.encoder, copies)).unflatten(0, (-1, len(block))))

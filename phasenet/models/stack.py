@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from phasenet.ops.tensors import exporting
+
 __all__ = ["KERNELS", "Features", "Part", "Stack"]
 
 Features = dict[str, Tensor]  # for each view, a row for each bag
@@ -48,8 +50,9 @@ class Part(nn.Module):
         self.numbers: list[int] = []
 
     def use(self, numbers: list[int], coefficients: Tensor) -> None:
-        """Set the kernels and their coefficients."""
+        """Set the kernels and their coefficients. Widening the landmarks at each call would outlast a small one."""
         self.numbers, self.kernels, self.coefficients = numbers, torch.tensor(numbers), coefficients
+        self.landmarks = self.landmarks.double()
 
     def inputs(self, features: Features) -> Tensor:
         """Return the features that it reads, side by side."""
@@ -81,7 +84,12 @@ class Part(nn.Module):
             if prefix + name in state:
                 setattr(self, name, own.new_empty(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *arguments)
-        self.numbers = self.kernels.tolist()
+        self.numbers, self.landmarks = self.kernels.tolist(), self.landmarks.double()
+
+    def _save_to_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        super()._save_to_state_dict(state, prefix, *arguments)
+        if not exporting():
+            state[prefix + "landmarks"] = self.landmarks.float()  # which loses nothing
 
 
 class Stack(nn.Module):

@@ -10,9 +10,10 @@ from torch.nn.functional import pad
 
 from phasenet.errors import InputError
 from phasenet.ops import kernels
-from phasenet.ops.bags import Bags, BagsLike, as_bags
+from phasenet.ops.bags import BagsLike, as_bags
 from phasenet.ops.kernels import reference
-from phasenet.ops.tensors import all_finite, as_floats, exporting
+from phasenet.ops.tensors import all_finite, as_floats, exporting, kernels_wanted
+from phasenet.ops.unfused import unfused
 
 __all__ = ["ecf", "ecgf"]
 
@@ -73,17 +74,9 @@ def _pairs(bags: BagsLike, frequencies: Tensor | ArrayLike, tilted: bool) -> Ten
         raise InputError(f"{what} hold non-finite values; if they are learned, training has diverged")
     dtype = torch.float64 if torch.float64 in (points.dtype, frequencies.dtype) else torch.float32
     if exporting():
-        return _unfused(bags, points.to(dtype) @ frequencies.to(dtype).T, tilted)
+        return unfused(bags.with_points(points.to(dtype)), frequencies.to(dtype), tilted)
     operation = torch.ops.phasenet.tilted.default if tilted else torch.ops.phasenet.ecf.default
     return operation(points.to(dtype), bags.offsets, frequencies.to(dtype), bags.shares(dtype))
-
-
-def _unfused(bags: Bags, angles: Tensor, tilted: bool) -> Tensor:
-    if not tilted:
-        return torch.stack([bags.with_points(own).means() for own in (angles.cos(), angles.sin())], -1)
-    angles = angles if bags.weights is None else angles.where(bags.weights[:, None] > 0, -torch.inf)
-    peaks = bags.highest(angles)
-    return torch.stack([peaks, bags.with_points((angles - bags.per_point(peaks)).exp()).means()], -1)
 
 
 def _contiguous(*tensors: Tensor | None) -> list[Any]:
@@ -93,7 +86,9 @@ def _contiguous(*tensors: Tensor | None) -> list[Any]:
 def _forward(
     tilted: bool, points: Tensor, offsets: Tensor, frequencies: Tensor, weights: Tensor | None = None
 ) -> Tensor:
-    backend: Any = kernels.select(points.device, points.dtype, points.shape[1], tilted)
+    backend: Any = (
+        kernels.select(points.device, points.dtype, points.shape[1], tilted) if kernels_wanted() else reference
+    )
     return backend.forward(*_contiguous(points, offsets, frequencies, weights), tilted)
 
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -23,9 +25,11 @@ __all__ = [
     "exporting",
     "interpolated",
     "is_plain",
+    "kernels_wanted",
     "offsets_of",
     "on_host",
     "runs",
+    "without_kernels",
 ]
 
 Floats = NDArray[np.float64]
@@ -33,6 +37,9 @@ Integers = NDArray[np.int64]
 
 LARGEST = 1e30  # of a value in a table; fill values such as netCDF's 9.97e36 lie beyond it
 BLOCK_VALUES = 2**21  # rows × columns that are worked on at once: 16 MB as float64
+
+_wanted = ContextVar("kernels_wanted", default=True)
+kernels_wanted = _wanted.get
 
 
 def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
@@ -74,6 +81,16 @@ def on_host(values: Any) -> Any:
     return values.numpy(force=True) if isinstance(values, Tensor) else values
 
 
+@contextmanager
+def without_kernels() -> Iterator[None]:
+    """Use plain PyTorch, for a job that it finishes in less time than the compiled kernels take to load."""
+    token = _wanted.set(False)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
+
 def exporting() -> bool:
     """Return whether a graph is being recorded for use elsewhere, so that only PyTorch's own operators will do."""
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
@@ -83,7 +100,11 @@ def is_plain(points: Tensor) -> bool:
     """Return whether the points are mere numbers in main memory, whose use no gradient or graph has to record."""
     if torch.compiler.is_compiling() or exporting() or points.requires_grad or not points.is_cpu:
         return False
-    return points.dtype in (torch.float32, torch.float64) and forward_ad.unpack_dual(points).tangent is None
+    return (
+        kernels_wanted()
+        and points.dtype in (torch.float32, torch.float64)
+        and forward_ad.unpack_dual(points).tangent is None
+    )
 
 
 def interpolated(x: Tensor, knots: Tensor, values: Tensor) -> Tensor:

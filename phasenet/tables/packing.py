@@ -20,6 +20,7 @@ from phasenet.system.files import atomic
 __all__ = ["MappedBags", "Packer", "with_columns"]
 
 MEMORY_BYTES = 2**27  # of points; more go to disk
+FEW_VALUES = 2**17  # are not worth loading a compiled kernel for
 
 Runs = NDArray[np.int32]  # a row of bags over a row of lengths, for each run of rows that are in one bag
 Block = tuple[Floats, Runs]
@@ -80,11 +81,15 @@ class Packer:
 
     def stage(self, columns: list[Floats], rows: int) -> bool:
         """Copy a block's columns, and return whether all their values are below ``LARGEST`` in size."""
-        from phasenet.ops.kernels.rows import interleave
-
         if self.filled + rows > len(self.points):
             self._make_room(rows, len(columns))
-        return interleave(columns, LARGEST, self.points[self.filled : self.filled + rows])
+        target = self.points[self.filled : self.filled + rows]
+        if self.folder is None and (self.filled + rows) * len(columns) < FEW_VALUES:
+            target.T[:] = columns or 0
+            return bool((abs(target) < LARGEST).all())
+        from phasenet.ops.kernels.rows import interleave
+
+        return interleave(columns, LARGEST, target)
 
     def keep(self, bags: Integers, lengths: Integers) -> None:
         """Accept the block that was staged last, given the bag and the length of each run of its rows."""

@@ -89,16 +89,17 @@ def pairwise_distances(
         distances = _exact_mmd(bags, units)
     else:
         frequencies = unit_frequencies(num_frequencies or 0, bags.num_features, np.random.default_rng(rng))
-        cf = torch.cat([ecf(units(block), frequencies.to(bags.device)) for block in bags.blocks()]).double()
+        cf = torch.cat([ecf(units(block), frequencies.to(bags.device)) for block in bags.blocks()])
         if metric == "paired_mmd":  # 4 Im(φ_X conj φ_Y)², multiplied out
-            real, imaginary = cf.unbind(-1)
+            real, imaginary = cf.double().unbind(-1)
             half = real.square() @ imaginary.square().T - (real * imaginary) @ (real * imaginary).T
             distances = (half + half.T).clamp_(min=0).mul_(4 / len(frequencies)).sqrt_()
         else:
-            features = (phase(cf) if metric == "phase" else cf).flatten(1)
+            features = (phase(cf) if metric == "phase" else cf.double()).flatten(1)  # a root would magnify rounding
+            features = features - features.mean(0)
             distances = _squared_distances(features @ features.T / len(frequencies))
             distances = distances if metric == "phase" else distances.sqrt_()
-    return distances.maximum(distances.T).fill_diagonal_(0).numpy(force=True)
+    return distances.maximum(distances.T).fill_diagonal_(0).double().numpy(force=True)
 
 
 def _between(

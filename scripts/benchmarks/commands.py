@@ -1,4 +1,4 @@
-"""Each command's time and peak memory from start to exit, on a small input and on ten and a hundred times its rows."""
+"""Each command's time and peak memory from start to exit, on a small input and on forty times its rows."""
 
 import argparse
 import json
@@ -57,7 +57,7 @@ def write_bags(path: Path, bags: int, features: int, size: int = BAG_SIZE) -> No
 
 
 def main(arguments: argparse.Namespace) -> None:
-    device, sizes = f"accelerator={arguments.device}", (250, 2500, 25_000)
+    device, sizes = f"accelerator={arguments.device}", (250, 10_000)
     brief = [*TABLE, f"trainer.{device}", "trainer.max_epochs=10", "noise.repeats=2"]
     usual, settings = Path(__file__).with_name("usual.py").absolute(), json.dumps(model_settings("plrr").plain())
     commands = {

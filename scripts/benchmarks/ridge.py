@@ -1,4 +1,4 @@
-"""A tuned plrr and glrr fit beside the same grid done with NumPy and RidgeCV, on five splits."""
+"""A tuned plrr and glrr fit beside the same grid done with NumPy and RidgeCV, on three splits."""
 
 import argparse
 import time
@@ -18,7 +18,7 @@ def main(arguments: argparse.Namespace) -> None:
     for name in SIMULATED:
         for model in ("plrr", "glrr"):
             results = []
-            for seed in range(5):
+            for seed in range(3):
                 split = simulated_split(arguments.data, name, seed)
                 parts = split.fitting, split.test
                 (train, y), (test, truth) = (([bag.numpy() for bag in p.gather()], p.targets[:, 0]) for p in parts)

@@ -34,14 +34,14 @@ _double, _single, _swapped_double, _swapped_single = (
 
 
 @kernel
-def _interleave(columns: Array, limit: float, rows: Array, low: int, high: int) -> bool:
+def _interleave(columns: Array, limit: float, rows: Array) -> bool:
     """Each column comes as its address, stride and kind, since a tuple of arrays would be compiled for each mix."""
-    d, faults = rows.shape[1], 0
+    (n, d), faults = rows.shape, 0
     step = max(16, TILE_VALUES // d)
     tile = np.empty((step, d))  # scattered writes stay in the cache, and the rows are written in order
     values = tile.reshape(-1)
-    for first in range(low, high, step):
-        count = min(step, high - first)
+    for first in range(0, n, step):
+        count = min(step, n - first)
         for k in range(d):
             stride, kind = columns[k, 1], columns[k, 2]
             start = columns[k, 0] + first * stride
@@ -66,7 +66,7 @@ def interleave(columns: list[Array], limit: float, rows: Array) -> bool:
     found = np.array(
         [(own.ctypes.data, own.strides[0], own.itemsize * (2 * own.dtype.isnative - 1)) for own in columns], np.intp
     )
-    return not columns or _interleave(found, limit, rows, 0, len(rows))
+    return _interleave(found, limit, rows)
 
 
 @kernel
