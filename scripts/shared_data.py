@@ -1,4 +1,7 @@
-"""The benchmark data, given the folder that holds it."""
+"""The benchmark data, given the folder that holds it. docs/accuracy.md says where each set comes from.
+
+It has ``simulated/<name>.parquet``, ``real/<name>.parquet``, and the peers' errors in ``real/scores.csv``.
+"""
 
 from pathlib import Path
 from typing import NamedTuple

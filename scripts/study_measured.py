@@ -1,4 +1,4 @@
-"""Measure what weights, known errors and gaps cost the default model, as docs/measurements.md reports it.
+"""Measure what weights, known errors and gaps cost the default model, as docs/accuracy.md reports it.
 
 python scripts/study_measured.py DATA_FOLDER [clusters] [gaps]
 

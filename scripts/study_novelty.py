@@ -1,4 +1,4 @@
-"""Measure what a model does with bags unlike its training bags, as docs/novelty.md reports it.
+"""Measure what a model does with bags unlike its training bags, as docs/accuracy.md reports it.
 
 python scripts/study_novelty.py DATA_FOLDER [PART ...] [--model NAME] [--seed SEED]
 

@@ -188,6 +188,8 @@ def test_a_model_remembers_its_layer():
     BagRegressor("glrr", random_state=0).fit(bags).save("model.pt")
     model = phasenet.load("model.pt")
     np.testing.assert_array_equal(model.predict(data), model.predict(bags))
+    with pytest.raises(InputError, match="has part=X, but the model was trained with layers/counts"):
+        model.predict(load_dataset("table", path=data, bag="bag", target="y"))
 
 
 @pytest.mark.parametrize(

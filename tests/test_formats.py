@@ -56,6 +56,10 @@ def test_numpy_files():
         check("named.npz")
     np.savez("dense.npz", x=POINTS.reshape(3, 2, 2), y=Y[::2])
     check("dense.npz", "012", bag="bag")
+    for odd in {"a": POINTS[:, 0] * 1j}, {"id": np.array([b"\xe9"] * 6)}:
+        np.savez("odd.npz", **COLUMNS | odd)
+        with pytest.raises(InputError, match="neither real numbers nor UTF-8"):
+            check("odd.npz")
     np.save("objects.npy", np.array([{}], object))
     with pytest.raises(InputError, match="Python objects"):
         check("objects.npy")

@@ -73,6 +73,8 @@ SAVED_FORMS = {
         ",", " "
     ),
     "R's row names, unquoted": "\n".join([LINES[0], *(f"{i},{line}" for i, line in enumerate(LINES[1:]))]),
+    "Fortran's exponents": ALIGNED.replace(" 1234.5", " 1.2345D+03"),
+    "a hash over an empty column": "#" + "".join(f",{line}\n" for line in LINES),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
@@ -239,6 +241,7 @@ def test_parquet(tmp_path):
         (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1) + "7,1,2,1,\n" * 300 + "7,1,5,2,1\n", "row 307 has 5"),
         (CLEAN.replace("\n", ",a\n").replace("1,a", '1,"a'), "row 4 opens a quote"),
         ("id;v_los;r;y\n".replace(";", "\t") + "a\t1.5\t2\t3\na\t1,5\t2\t3\n", "write all numbers alike"),
+        ("id v_los r y\nM 31 1 2 3\nM 33 1 2 3\n", "row 2 has 5 cells, not 4.*put quotes"),
         (CLEAN + "x,1", "row 7 has 2 cells, not 4"),
         (CLEAN.replace("1234.5", '"1,234"'), "decimal=comma"),
         ("id;v_los;r;y\na;1,234;2;3\n", "could mark decimals or thousands"),

@@ -150,7 +150,9 @@ class Numbers:
             grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?$")
             text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
             text = pc.replace_substring_regex(text, thousands, "?")  # any other use of the wrong mark is an error
-        text = pc.replace_substring(text, ",", ".")
+        text = pc.replace_substring_regex(
+            pc.replace_substring(text, ",", "."), r"(\d)[dD]([+-]\d+)$", r"\1e\2"
+        )  # Fortran
         text = pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(text), _MISSING), pc.equal(text, "--")), None, text)
         if (at := _first(pc.invert(pc.match_substring_regex(text, _NUMBER)))) >= 0:
             cell = cells[at].as_py()
@@ -159,7 +161,7 @@ class Numbers:
                 option = self.dialect.option("decimal")
                 advice = f"if it has thousands separators, set {option}=point, or to comma for decimal commas"
             elif pc.match_substring_regex(text, _NUMBER).true_count:
-                advice = f"write one number there, or NA if it is missing. Or, {advice}"
+                advice = "write one number there, or NA if it is missing, or take the row out if it is not data"
             raise NotANumber(f"{place(at)} is {cell[:80]!r}, which is not a number: {advice}", place.column)
         return text.cast(pa.float64())
 

@@ -104,6 +104,14 @@ class Dataset:
     def matching(self, schema: Schema) -> "Dataset":
         """Return the data set with a model's features, found by name, and any targets and classes that it has."""
         own, targets, where = self.schema, self.targets, f"the data set {self.name}"
+        for option in own.reading.keys() & schema.reading.keys():
+            found, known = own.reading[option], schema.reading[option]
+            if found != known and (
+                option != "units" or any(known.get(name, unit) != unit for name, unit in found.items())
+            ):
+                raise InputError(
+                    f"{where} has {option}={found}, but the model was trained with {known}: make them alike"
+                )
         order = [find_column(name, own.names, where) for name in schema.names]
         bags = with_columns(self.bags, order)
         for column, name in enumerate(schema.names):

@@ -14,7 +14,7 @@ from phasenet.ops.tensors import BLOCK_VALUES, Integers
 from phasenet.schema import find_column, normalise
 from phasenet.tables.dialect import Dialect
 
-__all__ = ["Batch", "Sheet", "as_arrow", "batch_rows", "has_columns", "only_fitting"]
+__all__ = ["Batch", "Sheet", "as_arrow", "batch_rows", "count_columns", "has_columns", "only_fitting"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,11 @@ def as_arrow(cells: Any) -> pa.Array:
     if not isinstance(cells, np.ndarray):
         return cells
     values, mask = np.ma.getdata(cells), np.ma.getmaskarray(cells) if np.ma.is_masked(cells) else None
-    return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), mask=mask)
+    try:
+        found = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), mask=mask)
+        return found.cast(pa.string()) if found.type == pa.binary() else found
+    except pa.ArrowException as error:
+        raise InputError(f"an array of {values.dtype} holds neither real numbers nor UTF-8 text: {error}") from None
 
 
 def batch_rows(columns: int) -> int:
@@ -83,16 +87,21 @@ def batch_rows(columns: int) -> int:
     return max(1024, BLOCK_VALUES // columns)
 
 
+def count_columns(names: Sequence[str], wanted: Sequence[str]) -> int:
+    """Return how many of the wanted names are there, whatever their letter case and spaces."""
+    return len(set(map(normalise, wanted)).intersection(map(normalise, names)))
+
+
 def has_columns(names: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Return whether every wanted name is there, whatever its letter case and spaces."""
-    return not wanted or set(map(normalise, wanted)) <= set(map(normalise, names))
+    """Return whether all of them are."""
+    return count_columns(names, wanted) == count_columns(wanted, wanted)
 
 
 def only_fitting(path: object, tables: Mapping[str, Sequence[str]], wanted: Sequence[str], dialect: Dialect) -> str:
     """Given the columns of each of a file's tables, name the one that has the most of the wanted ones."""
     if not tables:
         raise InputError(f"{path} holds no table" + f" called {dialect.part!r}" * (dialect.part is not None))
-    counts = {name: sum(has_columns(columns, [own]) for own in wanted) for name, columns in tables.items()}
+    counts = {name: count_columns(columns, wanted) for name, columns in tables.items()}
     if len(fitting := [name for name in tables if counts[name] == max(counts.values())]) > 1:
         raise InputError(f"{path} has the tables {fitting}: choose one with {dialect.option('part')}")
     return fitting[0]

@@ -75,9 +75,9 @@ def pairwise_distances(
     """Return the symmetric ``(B, B)`` matrix of a distance between bags, with zeros on its diagonal.
 
     Args:
-        metric: ``"phase"`` is the phase discrepancy ∫ |ρ_X − ρ_Y|² dΛ, from 0 to 4, which symmetric noise leaves
-            unchanged; its square root is a Euclidean distance. ``"mmd"`` is (∫ |φ_X − φ_Y|² dΛ)^½. ``"paired_mmd"``
-            is the MMD between X − Y and Y − X: noise cannot raise it from 0, but does shrink it otherwise.
+        metric: ``"phase"`` is the phase discrepancy ``∫ |ρ_X − ρ_Y|² dΛ``, from 0 to 4, which symmetric noise leaves
+            unchanged; its square root is a Euclidean distance. ``"mmd"`` is ``(∫ |φ_X − φ_Y|² dΛ)^½``.
+            ``"paired_mmd"`` is the MMD between X − Y and Y − X: noise cannot raise it from 0, but does shrink it.
         bandwidth: σ, in the data's units. By default the columns are standardised and σ is the median heuristic's.
         num_frequencies: How many frequencies estimate the integral. For ``"mmd"``, ``None`` computes it exactly,
             in time that grows with the square of the number of points.

@@ -20,7 +20,7 @@ from phasenet.errors import InputError
 from phasenet.system.threads import ahead
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats.header import HEAD_ROWS, Header, find_header, is_number
-from phasenet.tables.sheet import Batch, Sheet, has_columns
+from phasenet.tables.sheet import Batch, Sheet, count_columns
 
 __all__ = ["open_delimited", "open_stream"]
 
@@ -74,6 +74,7 @@ class _Layout:
     Attributes:
         lines: The number above the data.
         padding: The empty cells that end each row, and that the header has no names for.
+        row_names: Whether each row starts with a cell that the header has no name for.
         hashed: Whether all the first rows start with ``#``, which is then part of a name.
         merit: Is highest for the right separator.
     """
@@ -82,6 +83,7 @@ class _Layout:
     header: Header
     lines: int
     padding: int
+    row_names: bool
     hashed: bool
     merit: tuple[int, ...]
 
@@ -105,14 +107,22 @@ class _Layout:
         elif width == len(names) + 1 and _row_names([row[0] for row in rows], head[below[0].lines - 1]):
             names = ["", *names]
         fits = 2 * sum(len(row) == len(names) + padding for row in rows) >= len(rows)
-        found = sum(has_columns(names, [name]) for name in wanted)
-        merit = fits, found, bool(header.numeric), not header.doubtful, exact
+        found = count_columns(names, wanted)
+        merit = (
+            found,
+            fits and (separator != NONE or bool(header.numeric)),
+            bool(header.numeric),
+            not header.doubtful,
+            exact,
+        )
         lines = records[header.above - 1].lines if header.above else 0
-        return cls(separator, replace(header, names=names), lines, padding, not rows, merit)
+        return cls(
+            separator, replace(header, names=names), lines, padding, len(names) > len(header.names), not rows, merit
+        )
 
     def evident(self, wanted: Sequence[str]) -> bool:
         """Return whether no other separator could do better."""
-        return self.merit == (True, len(wanted), True, True, True)
+        return self.merit == (count_columns(wanted, wanted), True, True, True, True)
 
     def by_arrow(self, block: bytes, chosen: list[int], numeric: Collection[int]) -> list[pa.Array] | None:
         """Return a block's columns, or ``None`` unless each of its lines is plainly a row."""
@@ -243,6 +253,8 @@ def open_delimited(path: Path, wanted: Sequence[str], dialect: Dialect, held: Ex
         if layout.evident(wanted) and layout.lines == 1 and b"#" not in head[0]:
             break
     layout.header.check(path, dialect)
+    if layout.row_names:
+        notes.add("the first cell of each row, which the header has no name for, was taken for R's row name")
     skipped = sum(map(len, head[: layout.lines])) or 3 * head[0].startswith(b"\xef\xbb\xbf")
     # Semicolons are usual in the countries where 1.234 is a whole number, so there the text has to be seen.
     grouping = ",." if layout.separator == ";" else ","

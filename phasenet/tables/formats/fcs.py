@@ -89,5 +89,6 @@ def open_fcs(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStac
         marker if marker and markers.count(marker) == 1 and marker not in channels and k not in clocks else channel
         for k, (channel, marker) in enumerate(zip(channels, markers, strict=True))
     ]
-    choices = {} if compensate else {"compensate": False}
-    return Sheet(str(path), names, batches, aliases=channels, spare=clocks, notes=notes, choices=choices)
+    return Sheet(
+        str(path), names, batches, aliases=channels, spare=clocks, notes=notes, choices={"compensate": compensate}
+    )

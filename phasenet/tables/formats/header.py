@@ -81,10 +81,10 @@ def find_header(rows: Sequence[Row], hashed: Collection[int], wanted: Sequence[s
         row = rows[i]
         if i not in hashed or (name := row[0].lstrip("# ")) in filter(None, row):
             return row
-        if name:
+        if name or not any(columns[0]):
             return [name, *row[1:]]
         used = max(_reach(rows[k]) for k in plain)
-        return row[1:] if len(row) > width or (used < _reach(row) and any(columns[0])) else row
+        return row[1:] if len(row) > width or used < _reach(row) else row
 
     def rank(i: int) -> tuple[int, ...]:
         row = named(i)
