@@ -22,8 +22,9 @@ from phasenet.tables.formats.arrays import open_hdf5, open_mat, open_netcdf, ope
 from phasenet.tables.formats.arrow import open_frame, open_parquet
 from phasenet.tables.formats.astro import open_ascii, open_fits, open_votable, table_sheet
 from phasenet.tables.formats.columns import array_sheet
-from phasenet.tables.formats.delimited import open_delimited, open_stream
+from phasenet.tables.formats.delimited import open_delimited
 from phasenet.tables.formats.fcs import open_fcs
+from phasenet.tables.formats.layout import open_stream
 from phasenet.tables.formats.spreadsheet import open_spreadsheet
 from phasenet.tables.sheet import Batch, Sheet, batch_rows
 

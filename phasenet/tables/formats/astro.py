@@ -11,7 +11,7 @@ import numpy as np
 from phasenet.errors import needed
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.formats.columns import array_sheet, ragged
-from phasenet.tables.formats.delimited import open_stream
+from phasenet.tables.formats.layout import open_stream
 from phasenet.tables.sheet import Sheet, only_fitting
 
 __all__ = ["open_ascii", "open_fits", "open_votable", "table_sheet"]
