@@ -102,6 +102,11 @@ def test_the_header_is_found_without_any_wanted_name(read, text):
     assert table.schema.names == ["a", "b"] and table.bags.points.tolist() == [[1.5, 2], [3, 4]]
 
 
+def test_a_first_row_of_gaps_is_not_the_header(read):
+    for text in ("# a b\nnan nan\n1 2\n3 5\n", '"a" "b"\n"1" NA NA\n"2" 1 2\n"3" 3 5\n'):
+        assert read(text, columns=Schema(None, bag=None, gaps=None)).gaps == {"a": 1 / 3, "b": 1 / 3}
+
+
 def test_a_hash_may_be_part_of_a_name(read):
     columns = Schema(["x"], bag="id")
     assert read("id,x\n#1,5\n#2,6\n", columns=columns).ids == ["#1", "#2"]

@@ -141,7 +141,6 @@ class BagModel(nn.Module):
         """Predict for bags whose columns are in the schema's order, with intervals if a coverage is given."""
         return self.decode(self.outputs(bags), coverage)
 
-    @torch.inference_mode()
     def review(self, bags: Bags, coverage: float | None = None) -> tuple[Prediction, Review]:
         """Return that prediction, and how the bags differ from the training bags."""
         findings: list[Findings] = []

@@ -70,8 +70,8 @@ def find_header(rows: Sequence[Row], hashed: Collection[int], wanted: Sequence[s
         return Header([str(position) for position in range(width)], 0, False, numeric)
 
     def like_data(row: Row) -> bool:
-        cells = [row[k] for k in numeric if len(row) == width and row[k].lower() not in ("", "na", "nan")]
-        return 2 * sum(map(bool, map(is_number, cells))) > len(cells)
+        cells = [row[k].lower() for k in numeric if len(row) == width and row[k]]
+        return 2 * sum(bool(is_number(cell)) or cell in ("na", "nan") for cell in cells) > len(cells)
 
     def ruled(i: int) -> bool:
         return i < len(rows) and bool(_is_rule("".join(rows[i])))
