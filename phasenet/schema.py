@@ -10,7 +10,17 @@ from typing import Any, ClassVar, Literal
 from phasenet.errors import InputError, MissingColumn
 from phasenet.options import Options
 
-__all__ = ["FILE_STEP", "SOURCE", "Schema", "arrange", "column_names", "default_names", "find_column", "normalise"]
+__all__ = [
+    "FILE_STEP",
+    "SOURCE",
+    "Schema",
+    "arrange",
+    "column_names",
+    "composed",
+    "default_names",
+    "find_column",
+    "normalise",
+]
 
 # A last feature of this name is not in the table. Reading makes it: FILE_STEP × the number of the file, from 1, plus
 # the row's position among that file's rows of data, from 0.
@@ -34,10 +44,15 @@ def default_names(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
 
+def composed(name: str) -> str:
+    """Return a name with its accents in one of Unicode's two forms, NFC."""
+    return unicodedata.normalize("NFC", name)
+
+
 @lru_cache(2**16)
 def normalise(name: str) -> str:
     """Return what is left of a column's name when letter case, spaces, underscores and a leading # are ignored."""
-    return "".join(unicodedata.normalize("NFC", name).removeprefix("#").casefold().replace("_", " ").split())
+    return "".join(composed(name).removeprefix("#").casefold().replace("_", " ").split())
 
 
 def find_column(wanted: str, names: Sequence[str], where: str) -> int:

@@ -213,7 +213,7 @@ def test_report_keeps_text_as_text_and_admits_failure(command, catalogue):
         (["train", "model=plr"], "(?s)model/plr.*plrr"),
         (
             ["train", "-m", "model=robust,plrr", "model.noise=0,3"],
-            "model.noise can be set only with model=auto or fourier_net",
+            "model.noise can be set only with model=auto or fourier_net or phase_net or robust",
         ),
         (["train", f"hydra.run.dir={__file__}/run"], "Not a directory"),
         (["predict", "model=run"], "predict takes checkpoint, input"),

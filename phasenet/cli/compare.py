@@ -1,7 +1,6 @@
 """The command ``compare``."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from phasenet.options import Count, Fraction, Options, Seed
 from phasenet.reports.comparison import column_rows, write_comparison
 from phasenet.reports.predictions import source_columns
 from phasenet.reports.text import aligned
-from phasenet.schema import SOURCE, Schema, arrange
+from phasenet.schema import SOURCE, Schema, arrange, composed
 from phasenet.system.devices import Accelerator, choose_device
 from phasenet.system.folders import claim
 from phasenet.tables.dataset import Dataset
@@ -76,7 +75,7 @@ def _read(options: _Options, dialect: Dialect) -> tuple[list[Tensor], list[str],
     if not (options.input and options.label) or options.x or options.y:
         raise InputError("pass two files as x=FILE y=FILE, or one as input=FILE label=COLUMN")
     table = read(options.input, schema, dialect)
-    labels = [unicodedata.normalize("NFC", label) for label in options.labels or sorted(table.ids)]
+    labels = [composed(label) for label in options.labels or sorted(table.ids)]
     if len(set(labels)) != 2 or len(labels) != 2 or not set(labels) <= set(table.ids):
         raise InputError(
             f"column {options.label!r} of {options.input} has {len(table.ids)} values, such as {table.ids[:5]}: "

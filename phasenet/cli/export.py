@@ -22,7 +22,7 @@ def main(config: dict[str, Any]) -> None:
     print(f"Wrote {output}", f"Inputs: points (N, {len(schema.names)}) float32, sizes (B,) int64", sep="\n")
     print(f"The points' columns: {', '.join(schema.names)}")
     for name, known in schema.categories.items():
-        print(f"In {name}, give {', '.join(f'{code:g} for {own}' for own, code in category_numbers(known).items())}")
+        print(f"In {name}, give {', '.join(f'{code:.9g} for {own}' for own, code in category_numbers(known).items())}")
     print(f"Outputs: {', '.join(names)}")
     if schema.classes:
         print(f"A prediction is the probabilities of {', '.join(schema.classes)}")

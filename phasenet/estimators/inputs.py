@@ -1,7 +1,6 @@
 """From the arguments of an estimator's ``fit`` to a data set."""
 
 import re
-import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from phasenet.estimators.base import frame_names
 from phasenet.ops.bags import Bags, as_bags
 from phasenet.ops.tensors import Floats, Integers, on_host
 from phasenet.options import checked
-from phasenet.schema import Schema, column_names, default_names, find_column
+from phasenet.schema import Schema, column_names, composed, default_names, find_column
 from phasenet.tables.dataset import Dataset
 from phasenet.tables.reader import is_table, read
 
@@ -104,5 +103,5 @@ def distinct(values: ArrayLike, what: str, count: int) -> tuple[NDArray[Any], In
     ):
         if masked or (not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")):
             raise InputError(f"{what} is {'masked' if masked else 'missing'} for bag {bag}: leave that bag out")
-    cells = [unicodedata.normalize("NFC", cell) if isinstance(cell, str) else cell for cell in cells.tolist()]
+    cells = [composed(cell) if isinstance(cell, str) else cell for cell in cells.tolist()]
     return np.unique(np.array(cells), return_inverse=True)

@@ -18,7 +18,7 @@ from phasenet.estimators.base import OnBags, RandomState, frame_names, seed_of
 from phasenet.estimators.inputs import distinct, labels_of, read_for_fit, target_names
 from phasenet.models import BagModel, Origin, model_settings, save
 from phasenet.models.intervals import COVERAGE
-from phasenet.ops.tensors import Floats, as_floats, on_host
+from phasenet.ops.tensors import Floats, as_floats, on_host, refuse_masked
 from phasenet.options import Fraction, Share, checked
 from phasenet.schema import Schema
 from phasenet.system.folders import claim
@@ -138,9 +138,8 @@ class _BagEstimator(OnBags):
         if self._task == "classification":
             names, numbers = distinct(y, "y", len(predicted))
             y = names[numbers]
-        for name, values in ("y", y), ("sample_weight", sample_weight):
-            if np.ma.is_masked(values):
-                raise InputError(f"{name} has masked values: leave those bags out")
+        refuse_masked(y, "y")
+        refuse_masked(sample_weight, "sample_weight")
         return self._metric(on_host(y), predicted, sample_weight=on_host(sample_weight))
 
     def _read(self, X: Any, y: Any) -> tuple[Dataset, Any]:
@@ -231,8 +230,7 @@ class BagRegressor(RegressorMixin, _BagEstimator):
     def fit(self, X: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit to labels of shape ``(B,)`` or ``(B, T)``. Bags with one value of ``groups`` stay together."""
         dataset, y = self._read(X, y)
-        if np.ma.is_masked(y):
-            raise InputError("y has masked values: leave those bags out")
+        refuse_masked(y, "y")
         labels = as_floats(y, "y").double().numpy(force=True)
         self._label_shape = labels.shape[1:]
         return self._fit(dataset, y, labels, [], groups)

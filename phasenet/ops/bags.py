@@ -13,7 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from phasenet.errors import InputError
-from phasenet.ops.tensors import BLOCK_VALUES, Integers, all_finite, as_floats, exporting, offsets_of, on_host, runs
+from phasenet.ops.tensors import (
+    BLOCK_VALUES,
+    Integers,
+    all_finite,
+    as_floats,
+    exporting,
+    offsets_of,
+    on_host,
+    refuse_masked,
+    runs,
+)
 from phasenet.schema import arrange, column_names
 
 __all__ = ["Bags", "BagsLike", "as_bags", "sample_points"]
@@ -433,8 +443,7 @@ def _matrices(bags: list[Any], names: Sequence[str] | None) -> list[Tensor]:
 
 def _integers(values: Tensor | ArrayLike, what: str) -> Integers:
     array = np.asarray(on_host(values))
-    if np.ma.is_masked(values):
-        raise InputError(f"{what} has masked values: leave those out")
+    refuse_masked(values, what)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{what} must be a vector of integers, but got {array.dtype} of shape {array.shape}")
     return array.astype(np.int64)

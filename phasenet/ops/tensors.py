@@ -28,6 +28,7 @@ __all__ = [
     "kernels_wanted",
     "offsets_of",
     "on_host",
+    "refuse_masked",
     "runs",
     "without_kernels",
 ]
@@ -72,6 +73,12 @@ def as_array(values: Any) -> Any:
     if getattr(getattr(values, "dtype", None), "names", None):
         return np.ma.column_stack([values[name] for name in values.dtype.names])
     return values.toarray() if hasattr(values, "toarray") else values
+
+
+def refuse_masked(values: Any, what: str) -> None:
+    """Raise an error at masked entries, where none may be missing."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{what} has masked values: leave those out")
 
 
 def on_host(values: Any) -> Any:

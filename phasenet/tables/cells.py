@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import reduce
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from phasenet.errors import InputError, NotANumber, unseen_category
 from phasenet.ops.tensors import LARGEST, Floats, Integers
+from phasenet.schema import composed
 from phasenet.tables.dialect import Dialect
 from phasenet.tables.sheet import as_arrow
 
@@ -150,9 +150,8 @@ class Numbers:
             grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{mark}]\d*)?$")
             text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
             text = pc.replace_substring_regex(text, thousands, "?")  # any other use of the wrong mark is an error
-        text = pc.replace_substring_regex(
-            pc.replace_substring(text, ",", "."), r"(\d)[dD]([+-]\d+)$", r"\1e\2"
-        )  # Fortran
+        text = pc.replace_substring(text, ",", ".")
+        text = pc.replace_substring_regex(text, r"(\d)[dD]([+-]\d+)$", r"\1e\2")  # Fortran's exponents
         text = pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(text), _MISSING), pc.equal(text, "--")), None, text)
         if (at := _first(pc.invert(pc.match_substring_regex(text, _NUMBER)))) >= 0:
             cell = cells[at].as_py()
@@ -208,7 +207,7 @@ class Names:
         return float(self.codes.setdefault(self._tidy([name.strip()])[0] or name, len(self.codes)))
 
     def _tidy(self, names: list[str | None]) -> list[str | None]:
-        return [name and unicodedata.normalize("NFC", name) for name in names]
+        return [name and composed(name) for name in names]
 
 
 class Classes(Names):
@@ -234,7 +233,7 @@ class Categories(Classes):
         super().__init__(dialect)
         self.known, self.codes = (
             known,
-            {unicodedata.normalize("NFC", name): code for code, name in enumerate(known or [])},
+            {composed(name): code for code, name in enumerate(known or [])},
         )
 
     def read(self, cells: pa.Array, place: Place) -> Floats:

@@ -1,7 +1,6 @@
 """Labelled bags, and selections of them."""
 
 import hashlib
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +15,7 @@ from torch import Tensor
 from phasenet.errors import InputError, unseen_category
 from phasenet.ops.bags import BLOCK_BAGS, Bags, sample_points
 from phasenet.ops.tensors import BLOCK_VALUES, Floats, Integers, runs
-from phasenet.schema import Schema, arrange, find_column
+from phasenet.schema import Schema, arrange, composed, find_column
 from phasenet.tables.packing import with_columns
 
 __all__ = ["Dataset", "Subset"]
@@ -124,9 +123,7 @@ class Dataset:
         if set(schema.targets) == set(own.targets):
             targets = arrange(targets, own.targets, schema.targets, where)
         if schema.classes or own.classes:
-            known, theirs = (
-                [unicodedata.normalize("NFC", name) for name in names] for names in (schema.classes, own.classes)
-            )
+            known, theirs = ([composed(name) for name in names] for names in (schema.classes, own.classes))
             if unknown := set(theirs or ["(numbers)"]) - set(known):
                 raise InputError(
                     f"the data set has labels that the model was not trained on: {', '.join(sorted(unknown)[:10])}"

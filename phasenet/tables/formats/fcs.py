@@ -62,6 +62,7 @@ def open_fcs(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStac
             notes.add("logarithmic channels were made linear ($PnE)")
         elif channel["png"] not in (0, 1):
             notes.add("gains were divided out ($PnG)")
+    scaled = bool(notes)
     channels, markers = ([name.strip() for name in own] for own in (data.pnn_labels, data.pns_labels))
     clocks = [k for k, name in enumerate(channels) if _CLOCK.fullmatch(name)]
     try:
@@ -75,8 +76,8 @@ def open_fcs(path: Path, wanted: Sequence[str], dialect: Dialect, held: ExitStac
     notes.add("the stored spillover matrix was compensated for" if mixed else "no compensation was applied")
 
     def batches(chosen: list[int], numeric: Collection[int]) -> Iterator[Batch]:
-        scaled = len(notes) > 1 or any(k in clocks for k in chosen)
-        events = data.as_array() if scaled else np.asarray(data.events).reshape(-1, len(channels))
+        as_stored = not scaled and not any(k in clocks for k in chosen)
+        events = np.asarray(data.events).reshape(-1, len(channels)) if as_stored else data.as_array()
         for start in range(0, len(events), step := batch_rows(len(channels))):
             block = events[start : start + step]
             unmixed = np.empty((len(block), len(mixed)))
